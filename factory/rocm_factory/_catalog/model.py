@@ -1,0 +1,125 @@
+"""The shapes of the facts. The files in data/ explain each field."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Literal
+
+from packaging.specifiers import SpecifierSet
+from packaging.version import Version
+
+OptionValue = str | bool | tuple[str, ...] | None
+
+
+@dataclass(frozen=True)
+class Build:
+    """One version of one distribution in a listing, with the Pythons that it has a wheel for."""
+
+    name: str
+    version: Version
+    pythons: frozenset[str]
+
+
+@dataclass(frozen=True)
+class Release:
+    version: Version
+    hip: str
+    base: str
+    runtime_base: str
+    find_links: str | None = None
+    complete: bool = False
+    doubt: str | None = None
+    builds: tuple[Build, ...] = ()
+
+
+@dataclass(frozen=True)
+class Gpu:
+    target: str
+    products: tuple[str, ...]
+    official: str | None = None
+    first_usable: str | None = None
+    sources: tuple[str, ...] = ()
+    override: Mapping[str, str] | None = None
+
+
+@dataclass(frozen=True)
+class Option:
+    kind: Literal["list", "flag", "commit"]
+    default: OptionValue = None
+    choices: tuple[str, ...] = ()
+    skips_kernels: bool = False
+
+
+@dataclass(frozen=True)
+class ExtensionVersion:
+    version: str
+    ref: str
+    rocm: tuple[str, ...]
+    torch: str | None = None
+    repo: str | None = None
+    folders: tuple[str, ...] = ()
+    options: Mapping[str, OptionValue] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Extension:
+    name: str
+    repo: str
+    follows: Literal["torch", "rocm"]
+    gpus: tuple[str, ...]
+    untested_gpus: tuple[str, ...]
+    why_not: str
+    instead: str
+    no_version: str
+    cost: str
+    gb_per_job: int
+    flavors: tuple[str, ...]
+    libraries: str
+    options: Mapping[str, Option]
+    versions: tuple[ExtensionVersion, ...]
+    distribution: str | None = None
+    files: tuple[str, ...] = ()
+    probe: str | None = None
+
+
+@dataclass(frozen=True)
+class NumpyRule:
+    rocm: str
+    python: str
+    requirement: str
+
+
+@dataclass(frozen=True)
+class KnownTargets:
+    torch: str
+    rocm: tuple[str, ...]
+    gpus: tuple[str, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Catalog:
+    releases: Mapping[Version, Release]
+    default_sources: Mapping[str, SpecifierSet]
+    gpus: Mapping[str, Gpu]
+    companions: Mapping[str, Mapping[str, tuple[str, ...]]]
+    names: Mapping[str, tuple[str, ...]]
+    numpy: tuple[NumpyRule, ...]
+    targets: tuple[KnownTargets, ...]
+    extensions: Mapping[str, Extension]
+    micromamba_image: str
+    well_known_packages: tuple[str, ...]
+    disk: Mapping[str, int]
+
+    def default_source(self, rocm: Version) -> str:
+        return next(name for name, versions in self.default_sources.items() if rocm in versions)
+
+    @cached_property
+    def gpu_spellings(self) -> Mapping[str, tuple[str, str]]:
+        """`gpu_key` of every target and product -> (target, its proper name)."""
+        return {gpu_key(name): (gpu.target, name) for gpu in self.gpus.values() for name in (gpu.target, *gpu.products)}
+
+
+def gpu_key(name: str) -> str:
+    """What is left of a GPU's name without case, punctuation and brand words: `7900xtx`."""
+    return re.sub(r"^(amd)?(instinct|radeon|ryzen)?(ai)?(rx|pro(?=[rvw]\d))?", "", re.sub(r"[\W_]", "", name.lower()))

@@ -1,0 +1,1 @@
+"""matrix.yaml: from bytes to a checked `Matrix`."""

@@ -1,0 +1,57 @@
+"""Reads a user's Dockerfile fragment far enough to know that it cannot swallow or skip the steps after it."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .._errors import shown
+from .model import Fragment
+
+_INSTRUCTIONS = {
+    *("ADD", "ARG", "CMD", "COPY", "ENTRYPOINT", "ENV", "EXPOSE", "HEALTHCHECK", "LABEL", "MAINTAINER"),
+    *("ONBUILD", "RUN", "SHELL", "STOPSIGNAL", "USER", "VOLUME", "WORKDIR"),
+}
+# Quoted text is matched first, so that a << inside quotes is passed over.
+_HEREDOC = re.compile(r"""'[^']*'|"(?:\\.|[^"\\])*"|(?<!\S)\d*<<(-?)\s*(["']?)([^\s<"']+)\2""")
+
+
+@dataclass(frozen=True)
+class Instruction:
+    line: int
+    keyword: str
+    arguments: str
+
+
+def fragment(path: str, text: str) -> Fragment:
+    user = None
+    for found in instructions(path, text):
+        if found.keyword == "FROM":
+            raise ValueError(
+                f"{path}:{found.line} starts a new stage. Remove FROM; the `base` key sets the base image."
+            )
+        if found.keyword not in _INSTRUCTIONS:
+            raise ValueError(f"{path}:{found.line}: {shown(found.keyword)} is not an instruction. Is RUN missing?")
+        if found.keyword == "USER":
+            user = found.arguments
+    return Fragment(path, text.strip("\n"), user)
+
+
+def instructions(path: str, text: str) -> Iterator[Instruction]:
+    lines = enumerate(text.split("\n"), 1)
+    start, joined = 0, ""
+    for number, line in lines:
+        if not line.strip() or line.lstrip().startswith("#"):
+            continue
+        start = start or number
+        joined += line.rstrip().removesuffix("\\")
+        if line.rstrip().endswith("\\") or not joined.strip():
+            continue
+        keyword, *arguments = joined.split(None, 1)
+        if keyword.upper() in ("RUN", "COPY", "ADD"):
+            for dash, _, end in _HEREDOC.findall(joined):
+                if end and not any((body.lstrip("\t") if dash else body) == end for _, body in lines):
+                    raise ValueError(f"{path}:{start} opens a here-document that never ends. Close it with {end}.")
+        yield Instruction(start, keyword.upper(), "".join(arguments).strip())
+        start, joined = 0, ""
+    if start:
+        raise ValueError(f"{path}:{start} ends with a backslash, which would swallow the next step. Remove it.")

@@ -1,0 +1,104 @@
+"""What a matrix file says, once it has been checked."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from packaging.version import Version
+
+from .._catalog.model import OptionValue
+from .._errors import InputError
+
+
+@dataclass(frozen=True, order=True)
+class Problem:
+    line: int
+    text: str
+
+
+class MatrixError(InputError):
+    def __init__(self, filename: str, problems: list[Problem]) -> None:
+        super().__init__("\n".join(f"{filename}:{p.line}: {p.text}" for p in sorted(set(problems))))
+
+
+@dataclass(frozen=True)
+class ExtensionRequest:
+    name: str
+    version: str | None = None
+    repo: str | None = None
+    ref: str | None = None
+    gpus: tuple[str, ...] = ()
+    options: tuple[tuple[str, OptionValue], ...] = ()
+
+
+@dataclass(frozen=True)
+class Needs:
+    """What a block asks of each of its cells, as far as it decides whether the cell can work."""
+
+    gpus: tuple[str, ...] = ()
+    extensions: tuple[ExtensionRequest, ...] = ()
+    source: str | None = None
+
+
+@dataclass(frozen=True)
+class Fragment:
+    """A user's own Dockerfile steps."""
+
+    path: str
+    text: str
+    user: str | None
+    """The argument of its last USER instruction."""
+
+
+@dataclass(frozen=True)
+class Additions:
+    """What a block adds to its images."""
+
+    packages: tuple[str, ...] = ()
+    apt: tuple[str, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    base: str | None = None
+    runtime_base: str | None = None
+    before: Fragment | None = None
+    after: Fragment | None = None
+
+
+@dataclass(frozen=True)
+class Cell:
+    rocm: Version
+    python: str
+    torch: Version
+    """As asked: 2.10 stands for the newest 2.10.x."""
+
+    def __str__(self) -> str:
+        return f"ROCm {self.rocm} / Python {self.python} / torch {self.torch}"
+
+
+@dataclass(frozen=True)
+class Block:
+    line: int
+    rocm: tuple[Version, ...]
+    python: tuple[str, ...]
+    torch: tuple[Version, ...]
+    name: str | None = None
+    needs: Needs = Needs()
+    additions: Additions = field(default_factory=Additions)
+
+
+@dataclass(frozen=True)
+class Exclusion:
+    """Empty fields match everything."""
+
+    rocm: frozenset[Version] = frozenset()
+    python: frozenset[str] = frozenset()
+    torch: frozenset[str] = frozenset()
+    name: frozenset[str] = frozenset()
+    source: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class Matrix:
+    blocks: tuple[Block, ...] = ()
+    exclude: tuple[Exclusion, ...] = ()
+    image: str = "rocm-factory"
+    mirrors: Mapping[str, str] = field(default_factory=dict)
+    images_folder: str = "images"

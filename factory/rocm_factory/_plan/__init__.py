@@ -1,0 +1,1 @@
+"""Catalog and matrix -> rows. Pure and offline."""

@@ -1,0 +1,148 @@
+"""What the planner decides."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from packaging.version import Version
+
+from .._catalog.model import Build, Extension, OptionValue, Release
+from .._matrix.model import Additions, Cell, Matrix
+
+FLAVORS = ("runtime", "ci", "dev")
+
+
+@dataclass(frozen=True)
+class Refusal:
+    """Why a cell, or one part of it, makes no row."""
+
+    verdict: Literal["impossible", "unknown"]
+    reasons: tuple[str, ...]
+
+
+def impossible(*reasons: str) -> Refusal:
+    return Refusal("impossible", reasons)
+
+
+def unknown(*reasons: str) -> Refusal:
+    return Refusal("unknown", reasons)
+
+
+@dataclass(frozen=True)
+class Remarks:
+    notes: tuple[str, ...] = ()
+    doubts: tuple[str, ...] = ()
+    """Notes that make the row `untested`."""
+
+    def __add__(self, other: "Remarks") -> "Remarks":
+        return Remarks(self.notes + other.notes, self.doubts + other.doubts)
+
+
+@dataclass(frozen=True)
+class WheelSet:
+    torch: Build
+    triton: Build
+    companions: tuple[Build, ...]
+    remarks: Remarks
+
+    @property
+    def versions(self) -> dict[str, str]:
+        return {build.name: str(build.version) for build in (self.torch, self.triton, *self.companions)}
+
+
+@dataclass(frozen=True)
+class PlannedExtension:
+    facts: Extension
+    version: str
+    repo: str
+    ref: str
+    folders: tuple[str, ...]
+    gpus: tuple[str, ...]
+    options: Mapping[str, OptionValue]
+    remarks: Remarks
+
+    @property
+    def compiles(self) -> bool:
+        return not any(option.skips_kernels and self.options[key] for key, option in self.facts.options.items())
+
+
+@dataclass(frozen=True)
+class Resolved:
+    """A cell that can work."""
+
+    release: Release
+    python: str
+    source: str
+    wheels: WheelSet
+    numpy: str
+    gpus: tuple[str, ...]
+    gpus_listed: bool
+    extensions: tuple[PlannedExtension, ...]
+    remarks: Remarks
+
+    @property
+    def cell(self) -> Cell:
+        return Cell(self.release.version, self.python, Version(self.wheels.torch.version.public))
+
+    @property
+    def verdict(self) -> str:
+        return "untested" if self.remarks.doubts else "supported"
+
+    @property
+    def notes(self) -> list[str]:
+        return [*self.remarks.doubts, *self.remarks.notes]
+
+
+@dataclass(frozen=True)
+class Row:
+    id: str
+    resolved: Resolved
+    additions: Additions
+
+    def bake_target(self, flavor: str) -> str:
+        return f"{self.id}-{flavor}".replace(".", "_")
+
+    def as_json(self) -> dict[str, Any]:
+        resolved = self.resolved
+        return {
+            "id": self.id,
+            **cell_json(resolved.cell),
+            "source": resolved.source,
+            "verdict": resolved.verdict,
+            "gpus": resolved.gpus,
+            "wheels": resolved.wheels.versions,
+            "extensions": {
+                each.facts.name: {"version": each.version, "gpus": each.gpus, "repo": each.repo, "ref": each.ref}
+                for each in resolved.extensions
+            },
+            "packages": self.additions.packages,
+            "notes": resolved.notes,
+        }
+
+
+def cell_json(cell: Cell) -> dict[str, str]:
+    return {"rocm": str(cell.rocm), "python": cell.python, "torch": str(cell.torch)}
+
+
+@dataclass(frozen=True)
+class Plan:
+    matrix: Matrix
+    rows: tuple[Row, ...]
+    skipped: tuple["Skipped", ...]
+
+    def tag(self, row: Row, flavor: str) -> str:
+        return f"{self.matrix.image}:{row.id}-{flavor}"
+
+
+@dataclass(frozen=True)
+class Skipped:
+    id: str
+    """The id that it would have had, with torch as it was asked for."""
+    cell: Cell
+    refusal: Refusal
+    nearest: tuple[Cell, ...]
+
+    @property
+    def reason(self) -> str:
+        nearest = [f"Nearest that works: {cell}." for cell in self.nearest[:1]]
+        return " ".join([*self.refusal.reasons, *nearest])

@@ -1,0 +1,99 @@
+"""Expands a matrix into rows and skipped cells, and selects among them."""
+
+from collections.abc import Sequence
+from fnmatch import fnmatchcase
+from itertools import product
+
+from packaging.version import Version
+
+from .._catalog.model import Catalog
+from .._errors import InputError, near_match, shown
+from .._matrix.model import Block, Cell, Exclusion, Matrix, Problem
+from .cells import nearest, resolve
+from .model import Plan, Refusal, Row, Skipped
+
+
+def plan_matrix(catalog: Catalog, matrix: Matrix) -> tuple[Plan, list[Problem]]:
+    rows: dict[str, tuple[Row, int]] = {}
+    skipped: list[Skipped] = []
+    problems = []
+    for block in matrix.blocks:
+        block_rows, block_skipped = _expand(catalog, block, matrix.exclude)
+        skipped += block_skipped
+        if not block_rows:
+            reasons = list(dict.fromkeys(each.reason for each in block_skipped[:3]))
+            why = " ".join(reasons) or "`exclude` removes all of its cells. Remove the block or the exclusion."
+            problems.append(Problem(block.line, f"the block makes no row. {why}"))
+        for row in block_rows:
+            other, line = rows.setdefault(row.bake_target(""), (row, block.line))
+            if other is not row:
+                advice = (
+                    "Remove the repeated version" if line == block.line else "Give one of the blocks another `name`"
+                )
+                problems.append(
+                    Problem(block.line, f"row id {row.id} clashes with {other.id} on line {line}. {advice}.")
+                )
+    return Plan(matrix, tuple(row for row, _ in rows.values()), tuple(skipped)), problems
+
+
+def _expand(catalog: Catalog, block: Block, exclusions: Sequence[Exclusion]) -> tuple[list[Row], list[Skipped]]:
+    rows, skipped = [], []
+    for rocm, python, torch in product(block.rocm, block.python, block.torch):
+        asked = Cell(rocm, python, torch)
+        result = resolve(catalog, asked, block.needs)
+        default_source = catalog.default_source(rocm)
+        source = block.needs.source or default_source
+        version = torch if isinstance(result, Refusal) else result.wheels.torch.version
+        if _is_excluded(exclusions, asked, version, block.name, source):
+            continue
+        parts = [
+            f"rocm{rocm}",
+            f"py{python}",
+            f"torch{version.public}",
+            source * (source != default_source),
+            block.name,
+        ]
+        row_id = "-".join(filter(None, parts))
+        if isinstance(result, Refusal):
+            skipped.append(Skipped(row_id, asked, result, nearest(catalog, asked, block.needs)))
+        else:
+            rows.append(Row(row_id, result, block.additions))
+    return rows, skipped
+
+
+def _is_excluded(exclusions: Sequence[Exclusion], cell: Cell, torch: Version, name: str | None, source: str) -> bool:
+    spellings = {str(torch), torch.public, torch.base_version, f"{torch.major}.{torch.minor}"}
+    return any(
+        (not each.python or cell.python in each.python)
+        and (not each.rocm or cell.rocm in each.rocm)
+        and (not each.torch or not spellings.isdisjoint(each.torch))
+        and (not each.name or name in each.name)
+        and (not each.source or source in each.source)
+        for each in exclusions
+    )
+
+
+def select(plan: Plan, globs: Sequence[str], with_skipped: bool = False) -> Plan:
+    """The part of `plan` whose ids match any of `globs`. Each glob must match a row, or a skipped cell if allowed."""
+    patterns = [glob.strip().lower() for glob in globs]
+    for pattern in patterns:
+        if any(fnmatchcase(row.id, pattern) for row in plan.rows):
+            continue
+        cell = next((each for each in plan.skipped if fnmatchcase(each.id, pattern)), None)
+        if cell and not with_skipped:
+            raise InputError(f"{shown(pattern)} matches only skipped cells. {cell.reason}")
+        if not cell:
+            raise InputError(
+                f"no row matches {shown(pattern)}. {_hint(plan, pattern)}`rocm-factory list` shows the ids."
+            )
+    return Plan(
+        plan.matrix,
+        tuple(row for row in plan.rows if any(fnmatchcase(row.id, pattern) for pattern in patterns)),
+        tuple(each for each in plan.skipped if any(fnmatchcase(each.id, pattern) for pattern in patterns)),
+    )
+
+
+def _hint(plan: Plan, pattern: str) -> str:
+    ids = [row.id for row in plan.rows]
+    match = f"*{pattern}*" if any(pattern in each for each in ids) else near_match(pattern, ids)
+    return f"Did you mean {match!r}? " if match else ""

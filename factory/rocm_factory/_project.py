@@ -1,0 +1,60 @@
+"""Finds the matrix file, reads it and plans it."""
+
+import stat
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from ._catalog import load_catalog
+from ._errors import InputError
+from ._matrix.model import MatrixError
+from ._matrix.schema import read_matrix
+from ._matrix.tree import MAX_BYTES
+from ._plan.model import Plan
+from ._plan.rows import plan_matrix
+from ._shipped import shipped
+
+
+@dataclass(frozen=True)
+class Project:
+    folder: Path
+    """Holds the generated files, and is the build context."""
+    plan: Plan
+
+
+def open_project(file: Path | None) -> Project:
+    if file is None and (Path("matrix.yaml").exists() or Path("matrix.yaml").is_symlink()):
+        file = Path("matrix.yaml")
+    if file is None and Path("matrix.yml").exists():
+        raise InputError("found matrix.yml, but the default name is matrix.yaml. Rename it, or pass `-f matrix.yml`.")
+    folder = (file.parent if file else Path()).resolve()
+    file = file or shipped("matrix.yaml")
+    try:
+        data = _start_of(file)
+    except OSError as error:
+        raise InputError(f"cannot read {file}: {error.strerror}. Pass the path of a matrix file with -f.") from None
+    catalog = load_catalog()
+    matrix, problems = read_matrix(data, catalog, partial(_read_inside, folder))
+    plan, more_problems = plan_matrix(catalog, matrix)
+    if problems or more_problems:
+        raise MatrixError(str(file), problems + more_problems)
+    return Project(folder, plan)
+
+
+def _start_of(file: Path) -> bytes:
+    """Enough of the file to tell that it is too large."""
+    with file.open("rb") as stream:
+        return stream.read(MAX_BYTES + 1)
+
+
+def _read_inside(folder: Path, relative: str) -> bytes:
+    try:
+        file = (folder / relative).resolve(strict=True)
+        if not file.is_relative_to(folder):
+            raise ValueError(f"{relative} links to a file outside the matrix file's folder. Copy the file in.")
+        if not stat.S_ISREG(file.stat().st_mode):
+            raise ValueError(f"{relative} is not a file. Name a file that holds Dockerfile instructions.")
+        return _start_of(file)
+    except (OSError, RuntimeError) as error:
+        reason = getattr(error, "strerror", error)
+        raise ValueError(f"cannot read {relative}: {reason}. Give its path from the matrix file's folder.") from None

@@ -1,0 +1,44 @@
+# The rows that this repository builds. docs/matrix.md describes the format.
+version: 1
+
+matrix:
+  # The first row is the default: it compiles nothing, and is known to work on AMD's -complete image.
+  - rocm: 7.2
+    python: [3.12, 3.10]
+    torch: [2.9.1, 2.10]
+
+  - rocm: 7.2.4
+    python: [3.10, 3.11, 3.12, 3.13]
+    torch: [2.9.1, 2.10]
+
+  - rocm: 7.2.4
+    python: 3.12
+    torch: 2.11
+
+  - rocm: 7.0.2
+    python: [3.11, 3.12]
+    torch: 2.8
+
+  - rocm: 6.4.4
+    python: 3.12
+    torch: [2.7.1, 2.8]
+
+  # AMD's wheels have kernels for these APUs, though its main support matrix leaves them out.
+  - name: ryzen-ai
+    rocm: 7.2.4
+    python: 3.12
+    torch: 2.9.1
+    gpus: [gfx1150, gfx1151]
+
+  # These compile for hours. Upstream builds xformers for the first pairing.
+  - &instinct
+    name: instinct
+    rocm: 6.4.4
+    python: 3.12
+    torch: 2.8
+    gpus: [MI250X, MI300X]
+    extensions: [xformers, composable_kernel]
+
+  - <<: *instinct
+    rocm: 7.2.4
+    torch: 2.10
