@@ -1,0 +1,85 @@
+"""The options that say how a build reaches the network and how hard it works."""
+
+import os
+import re
+from collections.abc import Mapping
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._errors import InputError, shown
+from .common import Command, checked, say
+
+if TYPE_CHECKING:
+    from .._docker.bake import BuildOptions
+
+_MAX_SECRET_BYTES = 500 * 1024  # BuildKit's limit
+_file = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
+_option = partial(click.option, show_envvar=True)
+
+_OPTIONS = [
+    _option(
+        "--mirror",
+        "mirrors",
+        multiple=True,
+        metavar="PREFIX=REPLACEMENT",
+        envvar="ROCM_FACTORY_MIRRORS",
+        help="Download from a mirror. PREFIX is a web address, the start of an image name, pypi or conda-forge.",
+    ),
+    _option("--ca-bundle", type=_file, envvar="ROCM_FACTORY_CA_BUNDLE", help="More CA certificates to trust, as PEM."),
+    _option("--netrc", type=_file, envvar="ROCM_FACTORY_NETRC", help="A netrc file with the mirrors' passwords."),
+    _option("--proxy", metavar="URL", help="Default: HTTP_PROXY and HTTPS_PROXY."),
+    _option("--no-proxy", metavar="HOSTS", help="Hosts to reach directly. Default: NO_PROXY."),
+    _option(
+        "--network",
+        type=click.Choice(["default", "host", "none"]),
+        default="default",
+        envvar="ROCM_FACTORY_NETWORK",
+        help="The network of the build's steps.",
+    ),
+    _option("--jobs", type=click.IntRange(min=1), metavar="N", help="Compilers at once. Default: by cores and memory."),
+    _option("--no-cache", is_flag=True, help="Run every step again."),
+]
+
+
+def build_options(command: Command) -> Command:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
+
+def read_build_options(given: Mapping[str, Any]) -> "BuildOptions":
+    from .._docker.bake import BuildOptions
+
+    secrets = {name: path for name in ("ca-bundle", "netrc") if (path := given[name.replace("-", "_")])}
+    for name, path in secrets.items():
+        if path.stat().st_size > _MAX_SECRET_BYTES:
+            raise InputError(f"--{name}: {path} is over Docker's limit of 500 KB. Give only the entries that you need.")
+    if "ca-bundle" in secrets and b"-----BEGIN " not in secrets["ca-bundle"].read_bytes():
+        raise InputError(f"--ca-bundle: {secrets['ca-bundle']} is not PEM. Convert it with `openssl x509 -inform der`.")
+    proxies = _proxies(given["proxy"], given["no_proxy"])
+    mirrors = dict(checked("--mirror", _mirror, pair) for pair in given["mirrors"])
+    addresses = [*mirrors.values(), proxies.get("http_proxy", ""), proxies.get("https_proxy", "")]
+    if given["network"] != "host" and any(re.search(r"(//|@)(localhost|127\.[\d.]+)\b", each) for each in addresses):
+        say("warning: a build cannot reach a proxy or mirror on localhost without --network host.")
+    return BuildOptions(mirrors, secrets, proxies, given["network"], given["jobs"], given["no_cache"])
+
+
+def _mirror(pair: str) -> tuple[str, str]:
+    from .._matrix import values
+
+    prefix, equals, replacement = pair.partition("=")
+    if not equals:
+        raise ValueError(f"{shown(pair.rpartition('@')[2])} has no `=`. Write PREFIX=REPLACEMENT.")
+    return values.mirror(prefix.strip(), replacement.strip())
+
+
+def _proxies(proxy: str | None, no_proxy: str | None) -> dict[str, str]:
+    """In both letter cases, since apt, pip, git and curl do not agree on one."""
+    proxies = {}
+    for name, given in (("http_proxy", proxy), ("https_proxy", proxy), ("no_proxy", no_proxy)):
+        if value := os.environ.get(name) or os.environ.get(name.upper()) if given is None else given:
+            proxies[name] = proxies[name.upper()] = value
+    return proxies

@@ -1,0 +1,87 @@
+"""Options and output that several commands share."""
+
+import json
+import shutil
+import sys
+import textwrap
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, TypeVar
+
+import click
+
+from .._errors import InputError
+
+if TYPE_CHECKING:
+    from .._plan.model import Row
+    from .._project import Project
+    from .._render.disk import Changes
+
+T = TypeVar("T")
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
+
+
+def row_options(command: Command) -> Command:
+    """GLOB..., --all and --flavor."""
+    flavor = click.option(
+        "--flavor",
+        "flavors",
+        type=click.Choice(["runtime", "ci", "dev", "all"], case_sensitive=False),
+        multiple=True,
+        help="Repeatable. Default: dev.",
+    )
+    every = click.option("--all", "every_row", is_flag=True, help="Take every row. Default: the first.")
+    return click.argument("globs", metavar="[GLOB]...", nargs=-1)(every(flavor(command)))
+
+
+def chosen_rows(project: "Project", globs: Sequence[str], every_row: bool) -> Sequence["Row"]:
+    from .._plan.rows import select
+
+    if globs and every_row:
+        raise InputError("--all and a glob contradict each other. Give one of them.")
+    return select(project.plan, globs).rows if globs else project.plan.rows[: None if every_row else 1]
+
+
+def chosen_flavors(flavors: Sequence[str]) -> list[str]:
+    from .._plan.model import FLAVORS
+
+    return [flavor for flavor in FLAVORS if flavor in flavors or "all" in flavors] or ["dev"]
+
+
+def checked(option: str, convert: Callable[[str], T], text: str) -> T:
+    """An option's value, by the rule that the matrix file has for it."""
+    try:
+        return convert(text.strip())
+    except ValueError as error:
+        raise InputError(f"{option}: {error}") from None
+
+
+def render_project(project: "Project", write: bool) -> "Changes":
+    from .._catalog import load_catalog
+    from .._render.disk import synchronise
+    from .._render.files import generate
+
+    files = generate(load_catalog(), project.plan)
+    return synchronise(project.folder, files, [project.plan.matrix.images_folder], write)
+
+
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2))
+
+
+def say(text: str) -> None:
+    """Progress and warnings, which stay out of standard output."""
+    click.echo(text, err=True)
+
+
+def wrapped(text: str, first: str = "    ") -> str:
+    """Indented, and folded to the terminal's width if there is one."""
+    is_terminal = sys.stdout.isatty()
+    width = min(shutil.get_terminal_size().columns, 120) if is_terminal else 10_000
+    folder = textwrap.TextWrapper(width, first, " " * len(first), break_long_words=False, break_on_hyphens=False)
+    return "\n".join(map(folder.fill, text.splitlines()))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"

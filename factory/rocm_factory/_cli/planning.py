@@ -1,0 +1,147 @@
+"""The commands that need no engine and no network: list, explain and render."""
+
+import sys
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from .common import checked, counted, json_option, print_json, render_project, wrapped
+
+if TYPE_CHECKING:
+    from .._plan.model import Plan, Resolved
+
+
+@click.command("list")
+@click.argument("globs", metavar="[GLOB]...", nargs=-1)
+@json_option
+@click.pass_obj
+def list_rows(file: Path | None, globs: tuple[str, ...], as_json: bool) -> None:
+    """Show the rows, and the cells that were skipped."""
+    from .._plan.model import cell_json
+    from .._plan.rows import select
+    from .._project import open_project
+
+    plan = open_project(file).plan
+    part = select(plan, globs, with_skipped=True) if globs else plan
+    if not as_json:
+        _print_rows(part, plan.rows[0].id)
+        return
+    skipped = [
+        cell_json(each.cell)
+        | {"verdict": each.refusal.verdict, "reason": each.reason, "nearest": list(map(cell_json, each.nearest))}
+        for each in part.skipped
+    ]
+    print_json({"rows": [row.as_json() for row in part.rows], "skipped": skipped})
+
+
+def _print_rows(plan: "Plan", default: str) -> None:
+    width = max((len(row.id) for row in plan.rows), default=0)
+    if plan.rows:
+        click.echo(f"{'ROW':{width}}  VERDICT    GPUS")
+    for row in plan.rows:
+        resolved = row.resolved
+        parts = [" ".join(resolved.gpus) if resolved.gpus_listed else f"all {len(resolved.gpus)} official"]
+        parts += [f"+ {each.facts.name} {each.version}" for each in resolved.extensions]
+        click.echo(
+            f"{row.id:{width}}  {resolved.verdict:9}  {' '.join(parts)}{'  (default row)' * (row.id == default)}"
+        )
+        for note in resolved.notes:
+            click.echo(wrapped(note))
+    if plan.skipped:
+        click.echo("\nSKIPPED")
+    for each in plan.skipped:
+        click.echo(f"{each.id}  {each.refusal.verdict}\n{wrapped(each.reason)}")
+
+
+@click.command()
+@click.option("--rocm", required=True, metavar="VERSION", help="Like 7.2 or 7.2.4.")
+@click.option("--python", required=True, metavar="VERSION", help="Like 3.12.")
+@click.option("--torch", required=True, metavar="VERSION", help="Like 2.10 or 2.9.1.")
+@click.option("--gpu", "gpus", multiple=True, metavar="GPU", help='Like gfx942 or "RX 7900 XTX". Repeatable.')
+@click.option("--extension", "extensions", multiple=True, metavar="NAME", help="Like xformers. Repeatable.")
+@click.option("--source", metavar="SOURCE", help="Where torch comes from. Default: by ROCm version.")
+@json_option
+def explain(
+    rocm: str,
+    python: str,
+    torch: str,
+    gpus: tuple[str, ...],
+    extensions: tuple[str, ...],
+    source: str | None,
+    as_json: bool,
+) -> None:
+    """Say whether a combination works, and if not, why not.
+
+    The exit code is 1 if it makes no row.
+    """
+    from .._catalog import load_catalog
+    from .._matrix import values
+    from .._matrix.model import Cell, ExtensionRequest, Needs
+    from .._plan.cells import nearest, resolve
+    from .._plan.model import Refusal, cell_json
+
+    catalog = load_catalog()
+    cell = Cell(
+        checked("--rocm", values.rocm, rocm),
+        checked("--python", values.python, python),
+        checked("--torch", values.torch, torch),
+    )
+    names = [checked("--extension", values.one_of(catalog.extensions, "extension"), name) for name in extensions]
+    needs = Needs(
+        gpus=tuple(dict.fromkeys(checked("--gpu", partial(values.gpu, catalog), gpu) for gpu in gpus)),
+        extensions=tuple(map(ExtensionRequest, dict.fromkeys(names))),
+        source=None if source is None else checked("--source", values.one_of(values.SOURCES, "source"), source),
+    )
+    result = resolve(catalog, cell, needs)
+    reasons = list(result.reasons) if isinstance(result, Refusal) else _why_it_works(result)
+    others = nearest(catalog, cell, needs) if isinstance(result, Refusal) else ()
+    if as_json:
+        print_json({"verdict": result.verdict, "reasons": reasons, "nearest": list(map(cell_json, others))})
+    else:
+        click.echo("\n".join([f"{cell}: {result.verdict}", *(wrapped(reason, "  - ") for reason in reasons)]))
+        if others:
+            click.echo("\n  ".join(["Nearest cells that work:", *map(str, others)]))
+    sys.exit(int(isinstance(result, Refusal)))
+
+
+def _why_it_works(resolved: "Resolved") -> list[str]:
+    wheels = ", ".join(f"{name} {version}" for name, version in resolved.wheels.versions.items())
+    return [
+        f"{resolved.release.find_links} has {wheels}.",
+        f"GPUs: {', '.join(resolved.gpus)}.",
+        *(
+            f"{each.facts.name} {each.version} is compiled for {', '.join(each.gpus)}: {each.facts.cost}."
+            for each in resolved.extensions
+        ),
+        *resolved.notes,
+    ]
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Write nothing; exit with 1 if the files are out of date.")
+@json_option
+@click.pass_obj
+def render(file: Path | None, check: bool, as_json: bool) -> None:
+    """Write each row's Dockerfile beside the matrix file."""
+    from .._project import open_project
+
+    project = open_project(file)
+    plan, changes = project.plan, render_project(project, write=not check)
+    if as_json:
+        print_json(asdict(changes))
+    elif check and changes:
+        for label, paths in (("missing", changes.added), ("differs", changes.changed), ("left over", changes.removed)):
+            for path in paths:
+                click.echo(f"{label}: {path}")
+        click.echo("The generated files are out of date. Run `rocm-factory render` and commit the result.")
+    else:
+        counts = ", ".join(
+            f"{counted(len(paths), 'file')} {label}" for label, paths in asdict(changes).items() if paths
+        )
+        click.echo(f"{counted(len(plan.rows), 'row')} in {plan.matrix.images_folder}/: {counts or 'up to date'}.")
+        if plan.skipped:
+            click.echo(f"{counted(len(plan.skipped), 'cell')} skipped; `rocm-factory list` says why.")
+    sys.exit(int(check and bool(changes)))

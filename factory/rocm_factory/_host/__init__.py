@@ -1,0 +1,1 @@
+"""The machine that the tool runs on."""

@@ -1,0 +1,1 @@
+"""The testinfra suite that `rocm-factory test` runs on a built image."""

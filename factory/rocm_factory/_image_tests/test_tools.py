@@ -1,0 +1,55 @@
+"""What the ci and dev flavors add."""
+
+from collections.abc import Callable
+from typing import Any
+
+import pytest
+from testinfra.host import Host
+
+Shell = Callable[[str], str]
+pytestmark = pytest.mark.flavors("ci", "dev")
+
+
+def test_build_tools_run(host: Host) -> None:
+    broken = [tool for tool in ("git", "cmake", "ninja", "ccache", "pytest") if host.run(f"{tool} --version").failed]
+    assert not broken, f"missing or broken: {', '.join(broken)}"
+
+
+def test_builds_default_to_the_rows_gpus(host: Host, subject: Any) -> None:
+    expected = {"HIP_PLATFORM": "amd", "PYTORCH_ROCM_ARCH": ";".join(subject["plan"]["gpus"])} | subject["env"]
+    assert expected.items() <= host.environment().items()
+
+
+def test_hipcc_compiles_for_the_rows_gpus(shell: Shell, subject: Any) -> None:
+    gpus = subject["plan"]["gpus"]
+    shell(
+        f"hipcc -c kernel.hip {' '.join(f'--offload-arch={gpu}' for gpu in gpus)} -o kernel.o\n"
+        f'rocm-verify kernels --gpus {",".join(gpus)} kernel.hip "$PWD/kernel.o"'
+    )
+
+
+@pytest.mark.extension("composable_kernel")
+def test_program_links_against_composable_kernel(shell: Shell, subject: Any) -> None:
+    planned = subject["plan"]["extensions"]["composable_kernel"]
+    prefix = "/opt/composable_kernel"
+    output = shell(
+        f"hipcc -std=c++20 -w -c uses_ck.hip --offload-arch={planned['gpus'][0]} -I{prefix}/include -o program.o\n"
+        f"hipcc program.o {prefix}/lib/*.a -o program\n"
+        "./program"
+    )
+    assert output == "6"
+
+
+@pytest.mark.flavors("dev")
+def test_user_has_sudo_and_can_install_packages(shell: Shell) -> None:
+    if shell("id -un") == "dev":  # the matrix's own steps may choose another
+        assert shell("id -u") != "0"
+        assert shell("sudo -n which python") == "/opt/venv/bin/python"
+    locked = shell("find /opt/venv -type d ! -writable")
+    assert not locked, f"pip cannot write to {locked[:200]}"
+
+
+@pytest.mark.flavors("dev")
+def test_debugger_and_editor_tools_run(shell: Shell) -> None:
+    assert "GNU gdb" in shell("gdb --version")
+    shell("ruff --version && python -c 'import debugpy, ipykernel'")

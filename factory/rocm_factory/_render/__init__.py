@@ -1,0 +1,1 @@
+"""A plan -> the generated files. Offline and deterministic."""

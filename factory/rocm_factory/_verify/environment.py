@@ -1,0 +1,88 @@
+"""Reads what is installed in the running Python. No decisions are made here."""
+
+from __future__ import annotations
+
+import ast
+import contextlib
+import glob
+import re
+import subprocess
+import sys
+import sysconfig
+from importlib import metadata, util
+from pathlib import Path
+from typing import Any
+
+_PROBE_SECONDS = 600
+
+
+class ProbeFailed(Exception):
+    pass
+
+
+def canonical(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
+
+
+def packages() -> dict[str, str]:
+    """Name -> version. Of two with one name, the one that Python would find."""
+    found = [(canonical(each.name), each.version) for each in metadata.distributions() if each.metadata["Name"]]
+    return dict(sorted(dict(reversed(found)).items()))
+
+
+def owners_of(package: str) -> list[str]:
+    """The distributions that installed the import package."""
+    marker = f"{package}/__init__.py,"
+    records = ((each, each.read_text("RECORD") or "") for each in metadata.distributions())
+    return sorted({canonical(each.name) for each, record in records if f"\n{marker}" in f"\n{record}"})
+
+
+def torch_version_file() -> dict[str, Any] | None:
+    """The constants of torch/version.py. It is not imported, because the wrong torch often cannot be."""
+    spec = util.find_spec("torch")
+    if not spec or not spec.origin:
+        return None
+    values: dict[str, Any] = {}
+    with contextlib.suppress(OSError, SyntaxError):
+        for statement in ast.parse(Path(spec.origin).with_name("version.py").read_bytes()).body:
+            if isinstance(statement, (ast.Assign, ast.AnnAssign)) and isinstance(statement.value, ast.Constant):
+                target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
+                values[ast.unparse(target)] = statement.value.value
+    return values
+
+
+def probe(code: str) -> str:
+    """The last line that `code` prints in a new interpreter, where a crash cannot take the check with it."""
+    try:
+        done = subprocess.run(
+            [sys.executable, "-B", "-c", code],
+            capture_output=True,
+            text=True,
+            errors="replace",
+            cwd="/",
+            timeout=_PROBE_SECONDS,
+        )
+    except subprocess.TimeoutExpired:
+        raise ProbeFailed(f"no answer after {_PROBE_SECONDS} seconds") from None
+    if done.returncode:
+        print(done.stderr, file=sys.stderr)
+        raise ProbeFailed("".join(done.stderr.strip().splitlines()[-1:]) or f"exit status {done.returncode}")
+    return "".join(done.stdout.splitlines()[-1:])
+
+
+def libraries(pattern: str) -> list[Path]:
+    """`pattern` is absolute, or relative to site-packages."""
+    return sorted(map(Path, glob.glob(str(Path(sysconfig.get_path("platlib"), pattern)))))
+
+
+def rocm_version() -> str | None:
+    try:
+        return Path("/opt/rocm/.info/version").read_text().strip().partition("-")[0]
+    except OSError:
+        return None
+
+
+def libstdcxx_copies() -> tuple[Path | None, Path | None]:
+    """Python's own libstdc++, which its search path puts first, and the system's."""
+    own, system = Path(sys.base_prefix, "lib/libstdc++.so.6"), Path("/usr/lib/x86_64-linux-gnu/libstdc++.so.6")
+    return own.resolve() if own.exists() else None, system.resolve() if system.exists() else None

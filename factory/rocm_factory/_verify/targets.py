@@ -1,0 +1,22 @@
+"""Which GPU a compiled target serves."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+# Source: LLVM's AMDGPU user guide, "AMDGPU Generic Processors".
+_GENERIC = {
+    "gfx9-generic": ("gfx900", "gfx902", "gfx904", "gfx906", "gfx909", "gfx90c"),
+    "gfx9-4-generic": ("gfx942", "gfx950"),
+    "gfx10-1-generic": ("gfx1010", "gfx1011", "gfx1012", "gfx1013"),
+    "gfx10-3-generic": ("gfx1030", "gfx1031", "gfx1032", "gfx1033", "gfx1034", "gfx1035", "gfx1036"),
+    "gfx11-generic": ("gfx1100", "gfx1101", "gfx1102", "gfx1103", "gfx1150", "gfx1151", "gfx1152", "gfx1153"),
+    "gfx12-generic": ("gfx1200", "gfx1201"),
+}
+
+
+def lacking(wanted: Iterable[str], held: Iterable[str]) -> list[str]:
+    """The wanted GPUs that none of the held targets, such as gfx90a:xnack+ or gfx11-generic, serves."""
+    plain = {target.partition(":")[0] for target in held}
+    served = {gpu for target in plain for gpu in _GENERIC.get(target, (target,))}
+    return [gpu for gpu in wanted if gpu not in served]
