@@ -1,0 +1,22 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+from rig.downloads import Unavailable
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
+settings.load_profile("seeded")
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(call):
+    """A part of the rig that this machine cannot have skips its tests. In CI, any skip is a failure."""
+    if call.excinfo and call.excinfo.errisinstance(Unavailable):
+        reason = str(call.excinfo.value)
+        with pytest.raises(pytest.skip.Exception) as call.excinfo:
+            pytest.skip(reason)
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+    return report

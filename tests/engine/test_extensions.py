@@ -1,0 +1,94 @@
+"""Real composable_kernel source and a small HIP extension, compiled by real hipcc with no GPU."""
+
+import json
+
+import pytest
+
+pytestmark = pytest.mark.engine
+ROW = "rocm7.2.0-py3.12-torch2.9.1-instinct"
+
+PROGRAM = """
+#include <ck/ck.hpp>
+#include <ck/library/tensor_operation_instance/gpu/transpose_3d.hpp>
+#include <iostream>
+
+int main() {
+    using namespace ck::tensor_operation;
+    using Half = ck::Tuple<ck::half_t>;
+    using Transpose = device::DeviceElementwise<Half, Half, element_wise::PassThrough, 5>;
+    std::cout << device::instance::DeviceOperationInstanceFactory<Transpose>::GetInstances().size();
+}
+"""
+CMAKE_PROJECT = """
+cmake_minimum_required(VERSION 3.21)
+project(mine CXX)
+find_package(Threads REQUIRED)
+find_package(hip REQUIRED)
+find_package(composable_kernel REQUIRED COMPONENTS device_other_operations)
+add_executable(mine main.cpp)
+target_link_libraries(mine composable_kernel::device_other_operations)
+"""
+
+
+@pytest.fixture(scope="module")
+def instinct(project, upstream):
+    made = project(f"""
+matrix:
+  - name: instinct
+    rocm: 7.2
+    python: 3.12
+    torch: 2.9.1
+    gpus: [MI250X, MI300X, RX 7900 XTX]
+    extensions:
+      - xformers: {{repo: "https://github.com/stand-in/xformers.git", ref: good, ck_commit: {upstream.ck_pin}}}
+      - composable_kernel: {{operators: [transpose], dtypes: [fp16], gpus: [gfx942]}}
+""")
+    made.output = made.build("--flavor=all")
+    return made
+
+
+def test_the_warning_about_compiling_comes_first(instinct):
+    assert instinct.output.stderr.startswith(f"warning: {ROW} compiles xformers for gfx90a, gfx942")
+
+
+def test_every_flavor_passes_its_suite(instinct):
+    for result in instinct.json("test", "--flavor=all")["images"]:
+        assert ("program_links_against_composable_kernel" in result["passed"]) == (result["flavor"] != "runtime")
+        assert "gpu_xformers_attention" in result["not_run"]
+
+
+def test_kernels_are_in_the_image(instinct, engine):
+    tag = instinct.tag(ROW, "ci")
+    found = json.loads(engine.shell(tag, "cat /opt/rocm-factory/manifest.json"))["extensions"]
+    assert found["composable_kernel"]["libraries"] == {
+        "/opt/composable_kernel/lib/libdevice_other_operations.a": ["gfx942"]
+    }
+    ((library, targets),) = found["xformers"]["libraries"].items()
+    assert targets == ["gfx90a", "gfx942"]
+    assert engine.shell(tag, f"grep -c CCOB {library}").strip() != "0", "the bundle should be a compressed one"
+    assert found["xformers"]["version"] == "0.0.33.post2"
+    assert all(len(each["commit"]) == 40 for each in found.values())
+
+
+def test_rocms_own_copy_is_untouched(instinct, engine):
+    assert "that ROCm ships" in engine.shell(instinct.tag(ROW, "ci"), "cat /opt/rocm/include/ck/ck.hpp")
+
+
+def test_a_cmake_project_finds_and_calls_the_built_kernels(instinct, engine):
+    script = """
+        cd "$(mktemp -d)"; echo "$PROGRAM" > main.cpp; echo "$PROJECT" > CMakeLists.txt
+        cmake -B build -DCMAKE_CXX_COMPILER=hipcc -DGPU_TARGETS=gfx942 >&2; cmake --build build >&2; build/mine
+    """
+    flags = [f"--env=PROGRAM={PROGRAM}", f"--env=PROJECT={CMAKE_PROJECT}"]
+    assert int(engine.shell(instinct.tag(ROW, "dev"), script, *flags)) > 0
+
+
+def test_headers_only_from_the_monorepo(project, engine):
+    made = project("""
+matrix:
+  - {rocm: 7.2.4, python: 3.12, torch: 2.9.1, gpus: gfx942, extensions: {composable_kernel: {headers_only: true}}}
+""")
+    assert "compiles" not in made.build("--flavor=ci").stderr
+    (result,) = made.json("test", "--flavor=ci")["images"]
+    assert "program_links_against_composable_kernel" in result["passed"]
+    assert engine.shell(result["image"], "cd /opt/composable_kernel/lib; echo *.a") == "libutility.a\n"

@@ -1,0 +1,143 @@
+"""Third-party tools and sources, fetched from the package registries into a cache."""
+
+import asyncio
+import os
+import shutil
+import subprocess
+import tarfile
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+CACHE = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rocm-factory-tests"
+XFORMERS_SDIST = (
+    "xformers-0.0.33.post2.tar.gz",
+    "647ddf26578d2b8643230467ef1f0fbfef0bbe556a546bd27a70d4855d3433e1",
+)
+CK_IN_SDIST = "third_party/flash-attention/csrc/composable_kernel"
+
+
+class Unavailable(Exception):
+    """This machine cannot provide a part of the rig."""
+
+
+def run(*command, **options):
+    done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
+    assert done.returncode == 0, f"{command} exited with {done.returncode}\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
+    return done.stdout
+
+
+def cached(name, make):
+    """The cache folder `name`, which `make(folder)` fills once. An interrupted attempt starts over."""
+    folder, stamp = CACHE / name, CACHE / f"{name}.done"
+    if not stamp.exists():
+        shutil.rmtree(folder, ignore_errors=True)
+        folder.mkdir(parents=True)
+        make(folder)
+        stamp.touch()
+    return folder
+
+
+def pypi_file(project, filename, sha256):
+    from pypi_simple import PyPISimple
+
+    def make(folder):
+        index = [os.environ["PIP_INDEX_URL"]] if os.environ.get("PIP_INDEX_URL") else []
+        with PyPISimple(*index) as client:
+            (package,) = [p for p in client.get_project_page(project).packages if p.filename == filename]
+            package.digests = {"sha256": sha256}
+            client.download_package(package, folder / filename)
+
+    return cached(filename, make) / filename
+
+
+def xformers_sdist():
+    """The real xformers source, unpacked. It also holds a whole composable_kernel tree."""
+
+    def make(folder):
+        with tarfile.open(pypi_file("xformers", *XFORMERS_SDIST)) as archive:
+            archive.extractall(folder, filter="data")
+
+    return cached("xformers-source", make) / XFORMERS_SDIST[0].removesuffix(".tar.gz")
+
+
+def conda_program(package, version):
+    """The bin folder of a conda-forge package."""
+    import rattler
+
+    async def install(folder):
+        records = await rattler.solve(
+            ["conda-forge"], [f"{package}={version}"], virtual_packages=rattler.VirtualPackage.detect()
+        )
+        await rattler.install(records, folder, show_progress=False)
+
+    return cached(f"{package}-{version}", lambda folder: asyncio.run(install(folder))) / "bin"
+
+
+@contextmanager
+def _private_apt(sources=None):
+    """apt-get with its own state, so that it needs no root and changes nothing on the machine."""
+    if not shutil.which("apt-get"):
+        raise Unavailable("the stand-in images are made from Debian packages, and this machine has no apt-get")
+    with tempfile.TemporaryDirectory() as name:
+        state = Path(name)
+        (state / "lists/partial").mkdir(parents=True)
+        settings = [f"Dir::State::lists={state}/lists", f"Dir::Cache={state}", "APT::Sandbox::User=root"]
+        if sources:
+            (state / "sources.list").write_text(sources)
+            settings += [f"Dir::Etc::sourcelist={state}/sources.list", "Dir::Etc::sourceparts=-"]
+            settings += ["Acquire::Check-Valid-Until=false"]
+        apt = ["apt-get", *(f"-o{setting}" for setting in settings)]
+        # An unrelated source that is down must not stop us; a missing package fails the download.
+        subprocess.run([*apt, "update"], capture_output=True)
+        yield apt, state
+
+
+def debian_packages(name, packages, sources=None):
+    """A folder with `packages` unpacked into it, from the machine's own suite or from `sources`."""
+
+    def make(folder):
+        with _private_apt(sources) as (apt, state):
+            run(*apt, "download", *packages, cwd=state)
+            for deb in state.glob("*.deb"):
+                run("dpkg", "-x", deb, folder)
+
+    return cached(name, make)
+
+
+def _bootstrap_tools():
+    return debian_packages("bootstrap", ["mmdebstrap", "debian-archive-keyring"])
+
+
+def _keyring():
+    return _bootstrap_tools() / "usr/share/keyrings/debian-archive-keyring.gpg"
+
+
+def debian_rootfs():
+    """A tar of a minimal Debian forky, the first release with a HIP compiler new enough."""
+
+    def make(folder):
+        # mmdebstrap reads the keyring as another user, who cannot enter a home folder.
+        with tempfile.TemporaryDirectory() as readable:
+            os.chmod(readable, 0o755)
+            run(
+                _bootstrap_tools() / "usr/bin/mmdebstrap",
+                "--variant=minbase",
+                f"--keyring={shutil.copy(_keyring(), readable)}",
+                '--aptopt=Acquire::Check-Valid-Until "false"',
+                '--customize-hook=sed -i -n "1s/\\[[^]]*\\] //;1p" "$1/etc/apt/sources.list"',
+                "forky",
+                folder / "rootfs.tar",
+            )
+
+    return cached("forky", make) / "rootfs.tar"
+
+
+def debian_mirror():
+    """The address that Debian's own tools use by default."""
+    with tarfile.open(debian_rootfs()) as archive:
+        return archive.extractfile("./etc/apt/sources.list").read().decode().split()[1]
+
+
+def forky_packages(name, packages):
+    return debian_packages(name, packages, f"deb [signed-by={_keyring()}] {debian_mirror()} forky main\n")

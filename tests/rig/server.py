@@ -1,0 +1,81 @@
+"""A company's mirror on loopback: its own CA, a password, flat wheel listings, git, and redirects to registries."""
+
+import base64
+import os
+import ssl
+import subprocess
+import threading
+from contextlib import contextmanager
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+USER, PASSWORD = "builder", "stand-in-password"
+
+
+class _Handler(SimpleHTTPRequestHandler):
+    """Its folder pages are flat lists of links with + as %2B, and /torch/ under them is a 404, as on AMD's host."""
+
+    def log_message(self, *arguments):
+        pass
+
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        expected = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+        _, first, *rest = self.path.split("/", 2)
+        if self.path.startswith("http://"):
+            allowed = self.headers["Proxy-Authorization"] == expected
+            self._reply(200 if allowed else 407, [], b"through the proxy")
+        elif self.headers["Authorization"] != expected:
+            self._reply(401, [("WWW-Authenticate", 'Basic realm="mirror"')])
+        elif first in self.server.redirects:
+            self._reply(302, [("Location", f"{self.server.redirects[first]}/{''.join(rest)}")])
+        elif first == "git":
+            self._git()
+        else:
+            super().do_GET()
+
+    do_POST = do_GET
+
+    def _git(self):
+        path, _, query = self.path.partition("?")
+        env = {
+            "PATH": os.environ["PATH"],
+            "GIT_PROJECT_ROOT": self.directory,
+            "GIT_HTTP_EXPORT_ALL": "1",
+            "GIT_PROTOCOL": self.headers.get("Git-Protocol", ""),
+            "PATH_INFO": path,
+            "QUERY_STRING": query,
+            "REQUEST_METHOD": self.command,
+            "CONTENT_TYPE": self.headers.get("Content-Type", ""),
+            "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
+        }
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        output = subprocess.run(["git", "http-backend"], env=env, input=body, capture_output=True).stdout
+        head, _, content = output.partition(b"\r\n\r\n")
+        headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
+        self._reply(int(headers.pop("Status", "200")[:3]), headers.items(), content)
+
+    def _reply(self, status, headers, content=b""):
+        self.send_response(status)
+        for name, value in [*headers, ("Content-Length", len(content))]:
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(content)
+
+
+@contextmanager
+def serving(root, authority=None, port=0):
+    """With no `authority` it speaks plain HTTP, and can act as a proxy that answers every request itself."""
+    server = ThreadingHTTPServer(("127.0.0.1", port), partial(_Handler, directory=root))
+    server.requests, server.redirects = [], {}
+    server.url = f"{'https' if authority else 'http'}://127.0.0.1:{server.server_port}"
+    if authority:
+        context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+        authority.issue_cert("127.0.0.1").configure_cert(context)
+        server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield server
+    finally:
+        server.shutdown()
+        server.server_close()

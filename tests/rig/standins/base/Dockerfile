@@ -1,0 +1,21 @@
+# Stand-ins for ubuntu:24.04, mambaorg/micromamba and AMD's rocm/dev-ubuntu-*-complete.
+FROM scratch AS ubuntu
+ADD rootfs.tar /
+RUN useradd --uid 1000 --create-home ubuntu \
+ && echo force-unsafe-io > /etc/dpkg/dpkg.cfg.d/docker-apt-speedup
+CMD ["/bin/bash"]
+
+FROM scratch AS micromamba
+COPY micromamba /bin/micromamba
+
+# Debian's real HIP compiler, which lives in /usr. Like AMD's image, this has no git, cmake or venv module.
+FROM ubuntu AS hipcc
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends \
+        build-essential ca-certificates hipcc libamdhip64-dev libnuma-dev librocthrust-dev rocm-cmake sudo \
+ && rm -rf /var/lib/apt/lists/* \
+ && groupadd --gid 109 render
+
+FROM hipcc AS rocm
+ARG ROCM=7.2.0
+RUN --mount=source=lay-out-rocm.sh,target=/lay-out-rocm.sh sh /lay-out-rocm.sh "$ROCM"

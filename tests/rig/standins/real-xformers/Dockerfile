@@ -1,0 +1,10 @@
+# A ci image in which Debian's real CPU torch poses as a HIP build, and ninja builds only one unit.
+ARG IMAGE=scratch
+FROM $IMAGE
+RUN apt-install python3-torch libtorch-dev python3-dev python3-numpy python3-pip python3-setuptools python3-wheel pybind11-dev
+RUN torch=$(/usr/bin/python3 -c 'import torch; print(torch.__path__[0])') \
+ && echo 'hip = "6.4.43484"' >> "$torch/version.py" \
+ && sed -i 's/^ROCM_HOME = .*/ROCM_HOME = "\/opt\/rocm"/' "$torch/utils/cpp_extension.py"
+COPY --chmod=755 ninja /stand-in/
+RUN ln -s /usr/bin/python3 /stand-in/python && ln -s /usr/bin/pip /compile-jobs /stand-in/
+ENV PATH=/stand-in:$PATH

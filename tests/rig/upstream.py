@@ -1,0 +1,71 @@
+"""Everything that a build downloads from AMD, GitHub and Docker Hub, put together from the stand-ins."""
+
+import os
+import shutil
+import ssl
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import trustme
+
+from . import repositories, wheels
+from .downloads import conda_program, debian_rootfs
+from .server import PASSWORD, USER, serving
+
+HUB = "localhost/rocm-factory-stand-in"
+ROCM_IMAGE = f"{HUB}/rocm/dev-ubuntu-24.04:7.2-complete"
+IMAGES = {
+    "ubuntu": [f"{HUB}/library/ubuntu:24.04"],
+    "micromamba": [f"{HUB}/mambaorg/micromamba:2.3.3"],
+    # One image under several names, so that their rows share build layers.
+    "rocm": [ROCM_IMAGE, f"{HUB}/rocm/dev-ubuntu-24.04:7.2.4-complete"],
+}
+
+
+@dataclass
+class Upstream:
+    server: object
+    root: Path
+    ca_bundle: Path
+    netrc: Path
+    ck_pin: str
+    other_ck_commit: str
+
+    @property
+    def mirrors(self):
+        url = self.server.url
+        return {"https://repo.radeon.com": f"{url}/radeon", "https://github.com": f"{url}/git", "docker.io": HUB}
+
+    @property
+    def env(self):
+        """The settings of `build` that lead here."""
+        return {
+            "ROCM_FACTORY_MIRRORS": " ".join(f"{old}={new}" for old, new in self.mirrors.items()),
+            "ROCM_FACTORY_CA_BUNDLE": str(self.ca_bundle),
+            "ROCM_FACTORY_NETRC": str(self.netrc),
+            "ROCM_FACTORY_NETWORK": "host",
+        }
+
+
+def build_standin_images(engine, folder):
+    context = shutil.copytree(wheels.STANDINS / "base", folder / "base")
+    shutil.copy(debian_rootfs(), context)
+    shutil.copy(conda_program("micromamba", "2.3.3") / "micromamba", context)
+    for target, tags in IMAGES.items():
+        engine.docker("build", "--network=host", f"--target={target}", *(f"--tag={tag}" for tag in tags), context)
+
+
+@contextmanager
+def standin_upstream(folder):
+    root = folder / "served"
+    wheels.write_listings(root / "radeon/rocm/manylinux")
+    pins = repositories.xformers(root / "git/stand-in")
+    repositories.composable_kernel(root / "git/ROCm")
+
+    authority, ca_bundle, netrc = trustme.CA(), folder / "company, inc.pem", folder / "netrc"
+    machines_own = ssl.get_default_verify_paths().cafile  # in case this machine is behind such a proxy itself
+    ca_bundle.write_bytes(authority.cert_pem.bytes() + (Path(machines_own).read_bytes() if machines_own else b""))
+    netrc.write_text(f"machine 127.0.0.1 login {USER} password {PASSWORD}\n")
+    with serving(root, authority, int(os.environ.get("ROCM_FACTORY_TEST_PORT", 0))) as server:
+        yield Upstream(server, root, ca_bundle, netrc, *pins)

@@ -1,0 +1,14 @@
+import subprocess
+
+import pytest
+
+from helpers import REPOSITORY
+from rig.installs import install_from_git, install_wheel
+
+
+@pytest.mark.parametrize("install", [install_wheel, install_from_git])
+def test_an_installed_copy_renders_the_built_in_matrix(tmp_path, install):
+    program, empty = install(tmp_path), tmp_path / "empty"
+    empty.mkdir()
+    subprocess.run([program, "render"], cwd=empty, check=True)
+    assert subprocess.run(["diff", "-r", empty / "images", REPOSITORY / "images"]).returncode == 0
