@@ -49,7 +49,7 @@ ARG MIRRORS
 # so that conda's other programs hide none of the system's.
 COPY --chmod=755 images/_factory/bin/tidy-python /opt/rocm-factory/bin/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
-    --mount=from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
+    --mount=type=bind,from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
     online micromamba create --yes --prefix /opt/python --override-channels --channel conda-forge python=3.12 \
  && tidy-python /opt/python \
  && /opt/python/bin/python -m venv /opt/venv \
@@ -118,7 +118,7 @@ RUN printf '%s\n' /opt/rocm/lib /opt/amdgpu/lib/x86_64-linux-gnu > /etc/ld.so.co
  && ldconfig
 # Triton and MIOpen compile on first use, so they need gcc and the C++ headers.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
-    --mount=from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
+    --mount=type=bind,from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
     online xargs --arg-file /run/system-packages.txt apt-install ca-certificates g++
 COPY --from=environment /opt/python /opt/python
 COPY --from=environment /opt/venv /opt/venv

@@ -35,7 +35,7 @@ def test_every_flavor_passes_its_suite(shipped, engine):
     assert [result["flavor"] for result in results] == list(FLAVORS)
     for result in results:
         assert "torch_and_extensions_are_as_planned" in result["passed"]
-        assert ("hipcc_compiles_for_the_rows_gpus" in result["passed"]) == (result["flavor"] != "runtime")
+        assert ("hipcc_compiles_a_kernel" in result["passed"]) == (result["flavor"] != "runtime")
         assert set(result["not_run"]) == {"gpu_matmul", "gpu_convolution"}
         assert not engine.docker("ps", "--all", "--quiet", f"--filter=ancestor={result['image']}")
 

@@ -98,10 +98,10 @@ def test_too_little_disk_is_said_before_anything_is_written(project):
 def test_ctrl_c_stops_the_build(project):
     made = project(
         "matrix: [{rocm: 7.2, python: 3.12, torch: 2.9.1, steps: {before: wait.dockerfile}}]",
-        {"wait.dockerfile": "RUN sleep 987"},
+        {"wait.dockerfile": "RUN sleep 91"},
     )
     with made.start("build", "--min-free-gb=2") as process:
-        assert any("RUN sleep 987" in line for line in process.stderr)
+        assert any("RUN sleep 91" in line for line in process.stderr)
         with open(f"/proc/{process.pid}/task/{process.pid}/children") as children:
             (bake,) = children.read().split()
         time.sleep(1)

@@ -54,8 +54,8 @@ for _command in (list_rows, explain, render, build, test):
 
 
 def main() -> None:
-    # Being told to stop cleans up as Ctrl-C does.
-    for stop in (signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(stop) == signal.SIG_DFL:
+    # Being told to stop cleans up as Ctrl-C does. Under nohup, a hang-up stays ignored.
+    for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
             signal.signal(stop, signal.default_int_handler)
     cli(prog_name="rocm-factory")

@@ -21,13 +21,13 @@ class ProbeFailed(Exception):
     pass
 
 
-def canonical(name: str) -> str:
-    return re.sub(r"[-_.]+", "-", name).lower()
+def _name(distribution: metadata.Distribution) -> str:
+    return re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
 
 
 def packages() -> dict[str, str]:
     """Name -> version. Of two with one name, the one that Python would find."""
-    found = [(canonical(each.name), each.version) for each in metadata.distributions() if each.metadata["Name"]]
+    found = [(name, each.version) for each in metadata.distributions() if (name := _name(each))]
     return dict(sorted(dict(reversed(found)).items()))
 
 
@@ -35,7 +35,7 @@ def owners_of(package: str) -> list[str]:
     """The distributions that installed the import package."""
     marker = f"{package}/__init__.py,"
     records = ((each, each.read_text("RECORD") or "") for each in metadata.distributions())
-    return sorted({canonical(each.name) for each, record in records if f"\n{marker}" in f"\n{record}"})
+    return sorted({_name(each) for each, record in records if f"\n{marker}" in f"\n{record}"})
 
 
 def torch_version_file() -> dict[str, Any] | None:
