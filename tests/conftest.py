@@ -4,9 +4,15 @@ import pytest
 from hypothesis import settings
 
 from rig.downloads import Unavailable
+from rig.session import started
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=200)
 settings.load_profile("seeded")
+
+
+def pytest_configure_node(node):
+    """Parallel workers share the engine and the mirror of the process that started them."""
+    node.workerinput["rig"] = started(node.config)
 
 
 @pytest.hookimpl(wrapper=True)

@@ -3,25 +3,30 @@
 import pytest
 
 from helpers import REPOSITORY, Project
-from rig.engine import any_engine
-from rig.upstream import HUB, build_standin_images, standin_upstream
-
-IMAGE = "localhost/rocm-factory-test"
-
-
-@pytest.fixture(scope="session")
-def engine(tmp_path_factory):
-    with any_engine() as engine:
-        build_standin_images(engine, tmp_path_factory.mktemp("standins"))
-        yield engine
-        ours = [f"--filter=reference={name}" for name in (IMAGE, f"{HUB}/*/*")]
-        engine.succeeds("rmi", *engine.docker("images", "--format={{.Repository}}:{{.Tag}}", *ours).split())
+from rig.downloads import Unavailable
+from rig.engine import Engine
+from rig.session import IMAGE, started
+from rig.upstream import Upstream, build_standin_images
 
 
 @pytest.fixture(scope="session")
-def upstream(engine, tmp_path_factory):
-    with standin_upstream(tmp_path_factory.mktemp("upstream")) as upstream:
-        yield upstream
+def rig(pytestconfig):
+    described = started(pytestconfig)
+    if "unavailable" in described:
+        raise Unavailable(described["unavailable"])
+    return described
+
+
+@pytest.fixture(scope="session")
+def engine(rig, tmp_path_factory):
+    engine = Engine(**rig["engine"])
+    build_standin_images(engine, tmp_path_factory.mktemp("standins"))
+    return engine
+
+
+@pytest.fixture(scope="session")
+def upstream(rig):
+    return Upstream(**rig["upstream"])
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The committed Dockerfiles, built and tested as they are."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -87,7 +88,7 @@ def test_labels_and_no_secrets(shipped, engine, upstream, flavor):
     labels = json.loads(engine.docker("inspect", "--format={{json .Config.Labels}}", tag))
     assert labels["org.opencontainers.image.title"] == f"{shipped.row}-{flavor}"
     assert PASSWORD not in engine.docker("history", "--no-trunc", tag) + engine.docker("inspect", tag)
-    certificate = upstream.ca_bundle.read_text().splitlines()[2]
+    certificate = Path(upstream.ca_bundle).read_text().splitlines()[2]
     search = f"grep -rlsF -e {PASSWORD} -e '{certificate}' /etc /root /home /tmp /run /var /opt || true"
     assert engine.shell(tag, search, "--user=root") == ""
 

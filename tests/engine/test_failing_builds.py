@@ -3,6 +3,7 @@
 import json
 import signal
 import time
+from pathlib import Path
 
 import pytest
 
@@ -35,7 +36,7 @@ RUN --mount=type=secret,id=ca-bundle online pip install --no-cache-dir --no-comp
 
 @pytest.fixture(scope="module")
 def failing(project, upstream):
-    write_wheel(upstream.root / "radeon/old_lib-1.0-py3-none-any.whl", {"old_lib.py": ""}, ["torch==2.4.0"])
+    write_wheel(Path(upstream.root, "radeon/old_lib-1.0-py3-none-any.whl"), {"old_lib.py": ""}, ["torch==2.4.0"])
     made = project(MATRIX.replace("OTHER", upstream.other_ck_commit), {"cuda.dockerfile": CUDA_STEP})
     rows = json.loads(made.build("--all", "--flavor=ci", "--json", expect=1).stdout)["rows"]
     made.rows = {row["id"].split("-", 3)[3]: row for row in rows}
@@ -85,7 +86,7 @@ def test_the_summary_for_people(failing):
 def test_an_untrusted_mirror_is_the_machines_fault(failing, upstream, tmp_path):
     """Without the company's CA. The row is one whose download is in no cache, since it never succeeds."""
     others = tmp_path / "others.pem"
-    others.write_text("-----BEGIN" + "-----BEGIN".join(upstream.ca_bundle.read_text().split("-----BEGIN")[2:]))
+    others.write_text("-----BEGIN" + "-----BEGIN".join(Path(upstream.ca_bundle).read_text().split("-----BEGIN")[2:]))
     assert "--ca-bundle" in failing.build("*-no-commit", "--ca-bundle", others, "--flavor=ci", expect=3).stdout
 
 

@@ -9,7 +9,7 @@ import rattler
 
 from rig.downloads import conda_program, debian_mirror
 from rig.server import PASSWORD, USER, serving
-from rig.upstream import ROCM_IMAGE
+from rig.upstream import ROCM_IMAGE, company_files
 
 pytestmark = pytest.mark.engine
 ROW = "rocm7.0.2-py3.9-torch2.8.0"
@@ -60,23 +60,23 @@ def test_the_suite_passes(own):
         ("conda", "micromamba create --dry-run --prefix /tmp/p --override-channels --channel conda-forge tzdata"),
     ],
 )
-def test_each_client_uses_its_mirror(shipped, engine, upstream, name, command):
+def test_each_client_uses_its_mirror(shipped, engine, tmp_path, name, command):
     default = {
         "apt": debian_mirror(),
         "pypi": pypi_simple.PYPI_SIMPLE_ENDPOINT,
         "conda": rattler.Channel("conda-forge").base_url,
     }[name].rstrip("/")
-    upstream.server.redirects[name] = default.replace("http:", "https:")
-    upstream.server.requests.clear()
-    flags = [
-        f"--env=MIRRORS={default}={upstream.server.url}/{name}",
-        f"--volume={upstream.ca_bundle}:/run/secrets/ca-bundle:ro",
-        f"--volume={upstream.netrc}:/root/.netrc:ro",
-        f"--volume={conda_program('micromamba', '2.3.3')}/micromamba:/usr/local/bin/micromamba:ro",
-    ]
-    leftovers = f"grep -rs {upstream.server.url} /etc /opt/venv/pip.conf /root/.config || true"
-    assert engine.shell(shipped.tag(shipped.row, "runtime"), f"online {command} >&2; {leftovers}", *flags) == ""
-    assert any(path.startswith(f"/{name}/") for path in upstream.server.requests)
+    authority, ca_bundle, netrc = company_files(tmp_path)
+    with serving(tmp_path, authority, redirects={name: default.replace("http:", "https:")}) as mirror:
+        flags = [
+            f"--env=MIRRORS={default}={mirror.url}/{name}",
+            f"--volume={ca_bundle}:/run/secrets/ca-bundle:ro",
+            f"--volume={netrc}:/root/.netrc:ro",
+            f"--volume={conda_program('micromamba', '2.3.3')}/micromamba:/usr/local/bin/micromamba:ro",
+        ]
+        leftovers = f"grep -rs {mirror.url} /etc /opt/venv/pip.conf /root/.config || true"
+        assert engine.shell(shipped.tag(shipped.row, "runtime"), f"online {command} >&2; {leftovers}", *flags) == ""
+    assert any(path.startswith(f"/{name}/") for path in mirror.requests)
 
 
 def test_a_proxy_is_used_and_its_password_is_kept_nowhere(project, engine, tmp_path):

@@ -1,6 +1,7 @@
 """Third-party tools and sources, fetched from the package registries into a cache."""
 
 import asyncio
+import fcntl
 import os
 import shutil
 import subprocess
@@ -30,11 +31,14 @@ def run(*command, **options):
 def cached(name, make):
     """The cache folder `name`, which `make(folder)` fills once. An interrupted attempt starts over."""
     folder, stamp = CACHE / name, CACHE / f"{name}.done"
-    if not stamp.exists():
-        shutil.rmtree(folder, ignore_errors=True)
-        folder.mkdir(parents=True)
-        make(folder)
-        stamp.touch()
+    CACHE.mkdir(parents=True, exist_ok=True)
+    with open(CACHE / f"{name}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not stamp.exists():
+            shutil.rmtree(folder, ignore_errors=True)
+            folder.mkdir()
+            make(folder)
+            stamp.touch()
     return folder
 
 

@@ -15,12 +15,15 @@ USER, PASSWORD = "builder", "stand-in-password"
 class _Handler(SimpleHTTPRequestHandler):
     """Its folder pages are flat lists of links with + as %2B, and /torch/ under them is a 404, as on AMD's host."""
 
+    protocol_version = "HTTP/1.1"
+
     def log_message(self, *arguments):
         pass
 
     def do_GET(self):
         self.server.requests.append(self.path)
         expected = "Basic " + base64.b64encode(f"{USER}:{PASSWORD}".encode()).decode()
+        self.body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         _, first, *rest = self.path.split("/", 2)
         if self.path.startswith("http://"):
             allowed = self.headers["Proxy-Authorization"] == expected
@@ -31,10 +34,12 @@ class _Handler(SimpleHTTPRequestHandler):
             self._reply(302, [("Location", f"{self.server.redirects[first]}/{''.join(rest)}")])
         elif first == "git":
             self._git()
+        elif self.command == "HEAD":
+            super().do_HEAD()
         else:
             super().do_GET()
 
-    do_POST = do_GET
+    do_HEAD = do_POST = do_GET
 
     def _git(self):
         path, _, query = self.path.partition("?")
@@ -49,8 +54,7 @@ class _Handler(SimpleHTTPRequestHandler):
             "CONTENT_TYPE": self.headers.get("Content-Type", ""),
             "HTTP_CONTENT_ENCODING": self.headers.get("Content-Encoding", ""),
         }
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        output = subprocess.run(["git", "http-backend"], env=env, input=body, capture_output=True).stdout
+        output = subprocess.run(["git", "http-backend"], env=env, input=self.body, capture_output=True).stdout
         head, _, content = output.partition(b"\r\n\r\n")
         headers = dict(line.split(": ", 1) for line in head.decode().splitlines())
         self._reply(int(headers.pop("Status", "200")[:3]), headers.items(), content)
@@ -64,10 +68,10 @@ class _Handler(SimpleHTTPRequestHandler):
 
 
 @contextmanager
-def serving(root, authority=None, port=0):
+def serving(root, authority=None, port=0, redirects=None):
     """With no `authority` it speaks plain HTTP, and can act as a proxy that answers every request itself."""
     server = ThreadingHTTPServer(("127.0.0.1", port), partial(_Handler, directory=root))
-    server.requests, server.redirects = [], {}
+    server.requests, server.redirects = [], redirects or {}
     server.url = f"{'https' if authority else 'http'}://127.0.0.1:{server.server_port}"
     if authority:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)

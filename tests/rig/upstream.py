@@ -25,33 +25,36 @@ IMAGES = {
 
 @dataclass
 class Upstream:
-    server: object
-    root: Path
-    ca_bundle: Path
-    netrc: Path
+    url: str
+    root: str
+    ca_bundle: str
+    netrc: str
     ck_pin: str
     other_ck_commit: str
 
     @property
     def mirrors(self):
-        url = self.server.url
-        return {"https://repo.radeon.com": f"{url}/radeon", "https://github.com": f"{url}/git", "docker.io": HUB}
+        return {
+            "https://repo.radeon.com": f"{self.url}/radeon",
+            "https://github.com": f"{self.url}/git",
+            "docker.io": HUB,
+        }
 
     @property
     def env(self):
         """The settings of `build` that lead here."""
         return {
             "ROCM_FACTORY_MIRRORS": " ".join(f"{old}={new}" for old, new in self.mirrors.items()),
-            "ROCM_FACTORY_CA_BUNDLE": str(self.ca_bundle),
-            "ROCM_FACTORY_NETRC": str(self.netrc),
+            "ROCM_FACTORY_CA_BUNDLE": self.ca_bundle,
+            "ROCM_FACTORY_NETRC": self.netrc,
             "ROCM_FACTORY_NETWORK": "host",
         }
 
 
 def build_standin_images(engine, folder):
     context = shutil.copytree(wheels.STANDINS / "base", folder / "base")
-    shutil.copy(debian_rootfs(), context)
-    shutil.copy(conda_program("micromamba", "2.3.3") / "micromamba", context)
+    shutil.copy2(debian_rootfs(), context)
+    shutil.copy2(conda_program("micromamba", "2.3.3") / "micromamba", context)
     for target, tags in IMAGES.items():
         engine.docker("build", "--network=host", f"--target={target}", *(f"--tag={tag}" for tag in tags), context)
 
@@ -63,9 +66,15 @@ def standin_upstream(folder):
     pins = repositories.xformers(root / "git/stand-in")
     repositories.composable_kernel(root / "git/ROCm")
 
+    authority, ca_bundle, netrc = company_files(folder)
+    with serving(root, authority, int(os.environ.get("ROCM_FACTORY_TEST_PORT", 0))) as server:
+        yield Upstream(server.url, str(root), str(ca_bundle), str(netrc), *pins)
+
+
+def company_files(folder):
+    """A new CA, a bundle that starts with it, and a netrc file for the mirror."""
     authority, ca_bundle, netrc = trustme.CA(), folder / "company, inc.pem", folder / "netrc"
     machines_own = ssl.get_default_verify_paths().cafile  # in case this machine is behind such a proxy itself
     ca_bundle.write_bytes(authority.cert_pem.bytes() + (Path(machines_own).read_bytes() if machines_own else b""))
     netrc.write_text(f"machine 127.0.0.1 login {USER} password {PASSWORD}\n")
-    with serving(root, authority, int(os.environ.get("ROCM_FACTORY_TEST_PORT", 0))) as server:
-        yield Upstream(server, root, ca_bundle, netrc, *pins)
+    return authority, ca_bundle, netrc

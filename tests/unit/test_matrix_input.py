@@ -203,7 +203,24 @@ def test_a_file_that_cannot_be_read(matrix, path):
 
 
 _keys = st.sampled_from(
-    "matrix rocm python torch gpus extensions xformers env steps after exclude mirrors outputs ref packages <<".split()
+    [
+        "matrix",
+        "rocm",
+        "python",
+        "torch",
+        "gpus",
+        "extensions",
+        "xformers",
+        "env",
+        "steps",
+        "after",
+        "exclude",
+        "mirrors",
+        "outputs",
+        "ref",
+        "packages",
+        "<<",
+    ]
 )
 _documents = st.recursive(
     st.none() | _keys | st.text(max_size=8) | st.sampled_from(["7.2", "3.12", "2.9"]),
