@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from difflib import SequenceMatcher, get_close_matches
-from os.path import commonprefix
 
 
 class FactoryError(Exception):
@@ -34,7 +33,7 @@ def near_match(value: str, known: Iterable[str], cutoff: float = 0.6) -> str | N
     # Of equally close names, the one that starts the same way: gfx110 is gfx1100 before gfx1150.
     return max(
         sorted(close),
-        key=lambda name: (SequenceMatcher(None, name, value).ratio(), len(commonprefix([name, value]))),
+        key=lambda name: (SequenceMatcher(None, name, value).ratio(), name.startswith(value)),
         default=None,
     )
 

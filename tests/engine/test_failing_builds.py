@@ -31,7 +31,7 @@ matrix:
 # The real thing: PyPI's CUDA build, without the NVIDIA libraries that it would need to import.
 CUDA_STEP = """
 RUN --mount=type=secret,id=ca-bundle online pip install --no-cache-dir --no-compile --no-deps --force-reinstall torch==2.9.1
-""".replace("pip install", "pip install \\\n")
+"""
 
 
 @pytest.fixture(scope="module")
