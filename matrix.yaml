@@ -1,6 +1,11 @@
 # The rows that this repository builds. docs/matrix.md describes the format.
 version: 1
 
+outputs:
+  github: true
+ci:
+  install: .
+
 matrix:
   # The first row is the default: it compiles nothing, and is known to work on AMD's -complete image.
   - rocm: 7.2

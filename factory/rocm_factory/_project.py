@@ -1,14 +1,14 @@
 """Finds the matrix file, reads it and plans it."""
 
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
 from ._catalog import load_catalog
 from ._errors import InputError
-from ._matrix.model import MatrixError
-from ._matrix.schema import read_matrix
+from ._matrix.model import MatrixError, Outputs
+from ._matrix.schema import ReadFile, read_matrix
 from ._matrix.tree import MAX_BYTES
 from ._plan.model import Plan
 from ._plan.rows import plan_matrix
@@ -20,25 +20,42 @@ class Project:
     folder: Path
     """Holds the generated files, and is the build context."""
     plan: Plan
+    filename: str | None
+    """None for the built-in matrix."""
+    image: str
+    """The matrix's, unless the command was given another. The generated files do not follow that."""
+
+    def tag(self, row_id: str, flavor: str) -> str:
+        return f"{self.image}:{row_id}-{flavor}"
+
+    def state(self, *parts: str) -> Path:
+        """A place for logs and records, which git ignores."""
+        return self.folder.joinpath(".rocm-factory", *parts)
 
 
-def open_project(file: Path | None) -> Project:
+def open_project(file: Path | None, image: str | None = None) -> Project:
     if file is None and (Path("matrix.yaml").exists() or Path("matrix.yaml").is_symlink()):
         file = Path("matrix.yaml")
     if file is None and Path("matrix.yml").exists():
         raise InputError("found matrix.yml, but the default name is matrix.yaml. Rename it, or pass `-f matrix.yml`.")
     folder = (file.parent if file else Path()).resolve()
-    file = file or shipped("matrix.yaml")
     try:
-        data = _start_of(file)
+        data = _start_of(file or shipped("matrix.yaml"))
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}. Pass the path of a matrix file with -f.") from None
+    plan = plan_file(str(file), data, partial(_read_inside, folder))
+    if file is None:  # its workflow is this repository's own
+        plan = replace(plan, matrix=replace(plan.matrix, outputs=Outputs()))
+    return Project(folder, plan, file.name if file else None, image or plan.matrix.image)
+
+
+def plan_file(name: str, data: bytes, read_file: ReadFile) -> Plan:
     catalog = load_catalog()
-    matrix, problems = read_matrix(data, catalog, partial(_read_inside, folder))
+    matrix, problems = read_matrix(data, catalog, read_file)
     plan, more_problems = plan_matrix(catalog, matrix)
     if problems or more_problems:
-        raise MatrixError(str(file), problems + more_problems)
-    return Project(folder, plan)
+        raise MatrixError(name, problems + more_problems)
+    return plan
 
 
 def _start_of(file: Path) -> bytes:

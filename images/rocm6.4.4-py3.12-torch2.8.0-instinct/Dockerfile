@@ -122,6 +122,7 @@ WORKDIR /src/composable_kernel
 
 # The default prefix is /opt/rocm, which would overwrite ROCm's own copy. GPU_ARCHS, unlike GPU_TARGETS, leaves out
 # the tests and examples. BUILD_DEV adds -Werror. The profiler needs every operator, and has no switch before 2026.
+# The DL and DPP kernels are for gfx10, and among the slowest to compile.
 RUN ck-operators keep gemm \
  && truncate --size 0 profiler/CMakeLists.txt \
  && HIP_PLATFORM=amd cmake -S . -B /build -G Ninja \
@@ -133,6 +134,8 @@ RUN ck-operators keep gemm \
         -DCMAKE_HIP_ARCHITECTURES="gfx90a;gfx942" \
         -DGPU_ARCHS="gfx90a;gfx942" \
         -DDTYPES="fp16;bf16" \
+        -DDISABLE_DL_KERNELS=ON \
+        -DDISABLE_DPP_KERNELS=ON \
         -DBUILD_DEV=OFF \
         -DBUILD_TESTING=OFF \
         -DENABLE_CLANG_CPP_CHECKS=OFF \
@@ -186,7 +189,9 @@ COPY --from=runtime-rocm /opt /opt
 RUN printf '%s\n' /opt/rocm/lib /opt/amdgpu/lib/x86_64-linux-gnu > /etc/ld.so.conf.d/rocm-factory.conf \
  && ldconfig
 # Triton and MIOpen compile on first use, so they need gcc and the C++ headers.
+# A plain system has no CA certificates yet, so an HTTPS mirror needs those of the other base.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
+    --mount=type=bind,from=toolchain,source=/etc/ssl/certs/ca-certificates.crt,target=/run/base-ca.crt \
     --mount=type=bind,from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
     online xargs --arg-file /run/system-packages.txt apt-install ca-certificates g++
 COPY --from=environment /opt/python /opt/python
@@ -198,7 +203,8 @@ LABEL org.opencontainers.image.title="rocm6.4.4-py3.12-torch2.8.0-instinct-runti
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.row="rocm6.4.4-py3.12-torch2.8.0-instinct" \
       rocm-factory.flavor="runtime" \
-      rocm-factory.gpus="gfx90a,gfx942"
+      rocm-factory.gpus="gfx90a,gfx942" \
+      rocm-factory.gpus-listed="true"
 # The last step: check torch and the extensions again, and record what is really installed.
 COPY --chmod=644 images/rocm6.4.4-py3.12-torch2.8.0-instinct/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
@@ -224,7 +230,8 @@ LABEL org.opencontainers.image.title="rocm6.4.4-py3.12-torch2.8.0-instinct-ci" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:6.4.4-complete" \
       rocm-factory.row="rocm6.4.4-py3.12-torch2.8.0-instinct" \
       rocm-factory.flavor="ci" \
-      rocm-factory.gpus="gfx90a,gfx942"
+      rocm-factory.gpus="gfx90a,gfx942" \
+      rocm-factory.gpus-listed="true"
 # The last step: check torch and the extensions again, and record what is really installed.
 COPY --chmod=644 images/rocm6.4.4-py3.12-torch2.8.0-instinct/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "ci", "--write-manifest"]
@@ -244,7 +251,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
         procps \
         sudo \
  && online pip install --no-cache-dir --constraint /opt/rocm-factory/constraints.txt debugpy ipykernel ruff
-COPY --chmod=755 images/_factory/bin/add-dev-user /opt/rocm-factory/bin/
+COPY --chmod=755 images/_factory/bin/add-dev-user images/_factory/bin/rocm-container-start /opt/rocm-factory/bin/
 # A login shell may reset PATH.
 RUN add-dev-user dev \
  && echo "export PATH=/opt/venv/bin:/opt/rocm/bin:/opt/rocm-factory/bin:\$PATH" > /etc/profile.d/rocm-factory.sh
@@ -256,7 +263,9 @@ LABEL org.opencontainers.image.title="rocm6.4.4-py3.12-torch2.8.0-instinct-dev" 
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:6.4.4-complete" \
       rocm-factory.row="rocm6.4.4-py3.12-torch2.8.0-instinct" \
       rocm-factory.flavor="dev" \
-      rocm-factory.gpus="gfx90a,gfx942"
+      rocm-factory.gpus="gfx90a,gfx942" \
+      rocm-factory.gpus-listed="true"
+LABEL devcontainer.metadata="[{\"containerUser\":\"dev\",\"remoteUser\":\"dev\",\"updateRemoteUserUID\":true,\"capAdd\":[\"SYS_PTRACE\"],\"mounts\":[\"type=volume,source=rocm-factory-cache-\${devcontainerId},target=/home/dev/.cache\"],\"onCreateCommand\":{\"rocm-factory\":\"/opt/rocm-factory/bin/rocm-container-start\"},\"postStartCommand\":{\"rocm-factory\":\"/opt/rocm-factory/bin/rocm-container-start\"},\"containerEnv\":{\"MIOPEN_USER_DB_PATH\":\"/home/dev/.cache/miopen\",\"MIOPEN_CUSTOM_CACHE_DIR\":\"/home/dev/.cache/miopen\",\"TRITON_CACHE_DIR\":\"/home/dev/.cache/triton\",\"TORCHINDUCTOR_CACHE_DIR\":\"/home/dev/.cache/torchinductor\"},\"customizations\":{\"vscode\":{\"extensions\":[\"ms-python.python\"],\"settings\":{\"python.defaultInterpreterPath\":\"/opt/venv/bin/python\"}}}}]"
 # The last step: check torch and the extensions again, and record what is really installed.
 COPY --chmod=644 images/rocm6.4.4-py3.12-torch2.8.0-instinct/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "dev", "--write-manifest"]

@@ -115,7 +115,9 @@ COPY --from=runtime-rocm /opt /opt
 RUN printf '%s\n' /opt/rocm/lib /opt/amdgpu/lib/x86_64-linux-gnu > /etc/ld.so.conf.d/rocm-factory.conf \
  && ldconfig
 # Triton and MIOpen compile on first use, so they need gcc and the C++ headers.
+# A plain system has no CA certificates yet, so an HTTPS mirror needs those of the other base.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
+    --mount=type=bind,from=toolchain,source=/etc/ssl/certs/ca-certificates.crt,target=/run/base-ca.crt \
     --mount=type=bind,from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
     online xargs --arg-file /run/system-packages.txt apt-install ca-certificates g++
 COPY --from=environment /opt/python /opt/python
@@ -127,7 +129,8 @@ LABEL org.opencontainers.image.title="rocm7.2.0-py3.12-torch2.10.0-runtime" \
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.row="rocm7.2.0-py3.12-torch2.10.0" \
       rocm-factory.flavor="runtime" \
-      rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201"
+      rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201" \
+      rocm-factory.gpus-listed="false"
 # The last step: check torch and the extensions again, and record what is really installed.
 COPY --chmod=644 images/rocm7.2.0-py3.12-torch2.10.0/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
@@ -149,7 +152,8 @@ LABEL org.opencontainers.image.title="rocm7.2.0-py3.12-torch2.10.0-ci" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:7.2-complete" \
       rocm-factory.row="rocm7.2.0-py3.12-torch2.10.0" \
       rocm-factory.flavor="ci" \
-      rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201"
+      rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201" \
+      rocm-factory.gpus-listed="false"
 # The last step: check torch and the extensions again, and record what is really installed.
 COPY --chmod=644 images/rocm7.2.0-py3.12-torch2.10.0/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "ci", "--write-manifest"]
@@ -169,7 +173,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
         procps \
         sudo \
  && online pip install --no-cache-dir --constraint /opt/rocm-factory/constraints.txt debugpy ipykernel ruff
-COPY --chmod=755 images/_factory/bin/add-dev-user /opt/rocm-factory/bin/
+COPY --chmod=755 images/_factory/bin/add-dev-user images/_factory/bin/rocm-container-start /opt/rocm-factory/bin/
 # A login shell may reset PATH.
 RUN add-dev-user dev \
  && echo "export PATH=/opt/venv/bin:/opt/rocm/bin:/opt/rocm-factory/bin:\$PATH" > /etc/profile.d/rocm-factory.sh
@@ -181,7 +185,9 @@ LABEL org.opencontainers.image.title="rocm7.2.0-py3.12-torch2.10.0-dev" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:7.2-complete" \
       rocm-factory.row="rocm7.2.0-py3.12-torch2.10.0" \
       rocm-factory.flavor="dev" \
-      rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201"
+      rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201" \
+      rocm-factory.gpus-listed="false"
+LABEL devcontainer.metadata="[{\"containerUser\":\"dev\",\"remoteUser\":\"dev\",\"updateRemoteUserUID\":true,\"capAdd\":[\"SYS_PTRACE\"],\"mounts\":[\"type=volume,source=rocm-factory-cache-\${devcontainerId},target=/home/dev/.cache\"],\"onCreateCommand\":{\"rocm-factory\":\"/opt/rocm-factory/bin/rocm-container-start\"},\"postStartCommand\":{\"rocm-factory\":\"/opt/rocm-factory/bin/rocm-container-start\"},\"containerEnv\":{\"MIOPEN_USER_DB_PATH\":\"/home/dev/.cache/miopen\",\"MIOPEN_CUSTOM_CACHE_DIR\":\"/home/dev/.cache/miopen\",\"TRITON_CACHE_DIR\":\"/home/dev/.cache/triton\",\"TORCHINDUCTOR_CACHE_DIR\":\"/home/dev/.cache/torchinductor\"},\"customizations\":{\"vscode\":{\"extensions\":[\"ms-python.python\"],\"settings\":{\"python.defaultInterpreterPath\":\"/opt/venv/bin/python\"}}}}]"
 # The last step: check torch and the extensions again, and record what is really installed.
 COPY --chmod=644 images/rocm7.2.0-py3.12-torch2.10.0/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "dev", "--write-manifest"]

@@ -10,14 +10,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from .listing import builds_in
-from .model import Catalog, Extension, ExtensionVersion, Gpu, KnownTargets, NumpyRule, Option, Release
+from .model import Catalog, Driver, Extension, ExtensionVersion, Gpu, KnownTargets, NumpyRule, Option, Release, Wsl2
 
 _DATA = Path(__file__).parent / "data"
 
 
 @cache
 def load_catalog() -> Catalog:
-    rocm, torch, tools = _read("releases"), _read("torch"), _read("tools")
+    rocm, torch, hosts, tools = map(_read, ("releases", "torch", "hosts", "tools"))
     return Catalog(
         releases={release.version: release for release in _releases(rocm)},
         default_sources={name: SpecifierSet(versions) for name, versions in rocm["default_source"].items()},
@@ -27,6 +27,8 @@ def load_catalog() -> Catalog:
         numpy=tuple(NumpyRule(**rule) for rule in torch["numpy"]),
         targets=tuple(KnownTargets(**known) for known in torch["targets"]),
         extensions={name: _extension(name, **facts) for name, facts in _read("extensions").items()},
+        wsl2=Wsl2(**hosts["wsl2"]),
+        drivers=tuple(Driver(**driver) for driver in hosts["drivers"]),
         **tools,
     )
 

@@ -37,6 +37,7 @@ class Release:
 class Gpu:
     target: str
     products: tuple[str, ...]
+    integrated: bool = False
     official: str | None = None
     first_usable: str | None = None
     sources: tuple[str, ...] = ()
@@ -97,6 +98,25 @@ class KnownTargets:
     gpus: tuple[str, ...]
 
 
+@dataclass(frozen=True)
+class Wsl2:
+    device: str
+    libraries: tuple[str, ...]
+    optional_files: Mapping[str, str]
+    env: Mapping[str, str]
+
+    @property
+    def mounts(self) -> dict[str, str]:
+        return {path: f"/usr/lib/{path.rpartition('/')[2]}" for path in self.libraries}
+
+
+@dataclass(frozen=True)
+class Driver:
+    module: str
+    release: str
+    rocm: str
+
+
 @dataclass(frozen=True, eq=False)
 class Catalog:
     releases: Mapping[Version, Release]
@@ -107,12 +127,22 @@ class Catalog:
     numpy: tuple[NumpyRule, ...]
     targets: tuple[KnownTargets, ...]
     extensions: Mapping[str, Extension]
+    wsl2: Wsl2
+    drivers: tuple[Driver, ...]
     micromamba_image: str
+    sbom_image: str
     well_known_packages: tuple[str, ...]
     disk: Mapping[str, int]
 
     def default_source(self, rocm: Version) -> str:
         return next(name for name, versions in self.default_sources.items() if rocm in versions)
+
+    def known_targets(self, rocm: Version, torch: str | None) -> tuple[str, ...] | None:
+        return next((each.gpus for each in self.targets if each.torch == torch and str(rocm) in each.rocm), None)
+
+    @cached_property
+    def integrated_gpus(self) -> tuple[str, ...]:
+        return tuple(gpu.target for gpu in self.gpus.values() if gpu.integrated)
 
     @cached_property
     def gpu_spellings(self) -> Mapping[str, tuple[str, str]]:

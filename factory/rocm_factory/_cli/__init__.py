@@ -9,8 +9,11 @@ import click
 
 from .. import __version__
 from .._errors import FactoryError
-from .images import build, test
+from .ci import ci_matrix
+from .doctor import doctor
+from .images import build, push, test
 from .planning import explain, list_rows, render
+from .using import pull, run
 
 
 class _Commands(click.Group):
@@ -49,7 +52,7 @@ def cli(context: click.Context, file: Path | None) -> None:
     context.obj = file
 
 
-for _command in (list_rows, explain, render, build, test):
+for _command in (list_rows, explain, render, build, test, push, pull, run, doctor, ci_matrix):
     cli.add_command(_command)
 
 

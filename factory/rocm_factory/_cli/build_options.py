@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .._errors import InputError, shown
-from .common import Command, checked, say
+from .common import Command, ca_bundle_option, checked, say
 
 if TYPE_CHECKING:
-    from .._docker.bake import BuildOptions
+    from .._docker.builders import BuildOptions
 
 _MAX_SECRET_BYTES = 500 * 1024  # BuildKit's limit
 _file = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
@@ -28,7 +28,7 @@ _OPTIONS = [
         envvar="ROCM_FACTORY_MIRRORS",
         help="Download from a mirror. PREFIX is a web address, the start of an image name, pypi or conda-forge.",
     ),
-    _option("--ca-bundle", type=_file, envvar="ROCM_FACTORY_CA_BUNDLE", help="More CA certificates to trust, as PEM."),
+    ca_bundle_option,
     _option("--netrc", type=_file, envvar="ROCM_FACTORY_NETRC", help="A netrc file with the mirrors' passwords."),
     _option("--proxy", metavar="URL", help="Default: HTTP_PROXY and HTTPS_PROXY."),
     _option("--no-proxy", metavar="HOSTS", help="Hosts to reach directly. Default: NO_PROXY."),
@@ -41,6 +41,13 @@ _OPTIONS = [
     ),
     _option("--jobs", type=click.IntRange(min=1), metavar="N", help="Compilers at once. Default: by cores and memory."),
     _option("--no-cache", is_flag=True, help="Run every step again."),
+    _option(
+        "--min-free-gb",
+        type=click.FloatRange(min=0),
+        metavar="GB",
+        envvar="ROCM_FACTORY_MIN_FREE_GB",
+        help="Free disk to insist on. Default: an estimate.",
+    ),
 ]
 
 
@@ -51,7 +58,7 @@ def build_options(command: Command) -> Command:
 
 
 def read_build_options(given: Mapping[str, Any]) -> "BuildOptions":
-    from .._docker.bake import BuildOptions
+    from .._docker.builders import BuildOptions
 
     secrets = {name: path for name in ("ca-bundle", "netrc") if (path := given[name.replace("-", "_")])}
     for name, path in secrets.items():
@@ -64,7 +71,9 @@ def read_build_options(given: Mapping[str, Any]) -> "BuildOptions":
     addresses = [*mirrors.values(), proxies.get("http_proxy", ""), proxies.get("https_proxy", "")]
     if given["network"] != "host" and any(re.search(r"(//|@)(localhost|127\.[\d.]+)\b", each) for each in addresses):
         say("warning: a build cannot reach a proxy or mirror on localhost without --network host.")
-    return BuildOptions(mirrors, secrets, proxies, given["network"], given["jobs"], given["no_cache"])
+    return BuildOptions(
+        mirrors, secrets, proxies, given["network"], given["jobs"], given["no_cache"], given["min_free_gb"]
+    )
 
 
 def _mirror(pair: str) -> tuple[str, str]:

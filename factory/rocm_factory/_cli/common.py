@@ -5,6 +5,7 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
@@ -20,10 +21,52 @@ T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
+image_option = click.option(
+    "--image", metavar="NAME", envvar="ROCM_FACTORY_IMAGE", show_envvar=True, help="In place of the matrix's `image`."
+)
+engine_option = click.option(
+    "--engine",
+    "program",
+    type=click.Choice(["docker", "podman"]),
+    envvar="ROCM_FACTORY_ENGINE",
+    show_envvar=True,
+    help="Default: docker if it is installed.",
+)
+ca_bundle_option = click.option(
+    "--ca-bundle",
+    type=click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path),
+    envvar="ROCM_FACTORY_CA_BUNDLE",
+    show_envvar=True,
+    help="More CA certificates to trust, as PEM.",
+)
+sysroot_option = click.option(
+    "--sysroot",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default="/",
+    metavar="DIR",
+    help="Read the host's sys/, dev/, proc/ and etc/ under DIR.",
+)
+
+
+def project_for(file: Path | None, image: str | None) -> "Project":
+    from .._matrix.values import repository
+    from .._project import open_project
+
+    return open_project(file, checked("--image", repository, image) if image else None)
+
+
+def require_registry(project: "Project") -> None:
+    from .._matrix.model import has_registry
+
+    if not has_registry(project.image):
+        raise InputError(
+            f"the image name {project.image} has no registry. "
+            "Set `image` in the matrix, or pass --image, like ghcr.io/acme/rocm-torch."
+        )
 
 
 def row_options(command: Command) -> Command:
-    """GLOB..., --all and --flavor."""
+    """GLOB..., --all, --flavor and --image."""
     flavor = click.option(
         "--flavor",
         "flavors",
@@ -32,7 +75,7 @@ def row_options(command: Command) -> Command:
         help="Repeatable. Default: dev.",
     )
     every = click.option("--all", "every_row", is_flag=True, help="Take every row. Default: the first.")
-    return click.argument("globs", metavar="[GLOB]...", nargs=-1)(every(flavor(command)))
+    return click.argument("globs", metavar="[GLOB]...", nargs=-1)(every(flavor(image_option(command))))
 
 
 def chosen_rows(project: "Project", globs: Sequence[str], every_row: bool) -> Sequence["Row"]:
@@ -44,7 +87,7 @@ def chosen_rows(project: "Project", globs: Sequence[str], every_row: bool) -> Se
 
 
 def chosen_flavors(flavors: Sequence[str]) -> list[str]:
-    from .._plan.model import FLAVORS
+    from .._matrix.model import FLAVORS
 
     return [flavor for flavor in FLAVORS if flavor in flavors or "all" in flavors] or ["dev"]
 
@@ -59,11 +102,15 @@ def checked(option: str, convert: Callable[[str], T], text: str) -> T:
 
 def render_project(project: "Project", write: bool) -> "Changes":
     from .._catalog import load_catalog
-    from .._render.disk import synchronise
-    from .._render.files import generate
+    from .._render.devcontainer import default_devcontainer
+    from .._render.disk import is_foreign, synchronise
+    from .._render.files import generate, output_folders
 
-    files = generate(load_catalog(), project.plan)
-    return synchronise(project.folder, files, [project.plan.matrix.images_folder], write)
+    matrix, files = project.plan.matrix, generate(load_catalog(), project.plan, project.filename)
+    default = default_devcontainer(matrix)
+    if is_foreign(project.folder, default) or is_foreign(project.folder, ".devcontainer.json"):
+        files.pop(default, None)  # the project has a default of its own
+    return synchronise(project.folder, files, output_folders(matrix), write)
 
 
 def print_json(document: object) -> None:

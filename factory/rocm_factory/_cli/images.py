@@ -1,23 +1,29 @@
-"""The commands that make and check images: build and test."""
+"""The commands that make images: build, test and push."""
 
 import os
+import re
 import sys
-from collections.abc import Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, replace
+from itertools import product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
 
-from .._errors import MachineError
+from .._errors import FactoryError, MachineError
 from .build_options import build_options, read_build_options
 from .common import (
+    ca_bundle_option,
     chosen_flavors,
     chosen_rows,
     counted,
+    engine_option,
     json_option,
     print_json,
+    project_for,
     render_project,
+    require_registry,
     row_options,
     say,
     wrapped,
@@ -25,16 +31,18 @@ from .common import (
 
 if TYPE_CHECKING:
     from .._docker.build import Built
+    from .._docker.builders import BuildOptions
+    from .._docker.engine import Engine
     from .._docker.suite import Tested
-    from .._plan.model import Plan, Row
+    from .._plan.model import Row
+    from .._project import Project
 
 
 @click.command()
 @row_options
+@engine_option
 @build_options
-@click.option(
-    "--min-free-gb", type=click.FloatRange(min=0), metavar="GB", help="Free disk to insist on. Default: an estimate."
-)
+@click.option("--attest", is_flag=True, help="Add an SBOM and provenance, where the builder can keep them.")
 @json_option
 @click.pass_obj
 def build(
@@ -43,118 +51,194 @@ def build(
     globs: tuple[str, ...],
     every_row: bool,
     flavors: tuple[str, ...],
-    min_free_gb: float | None,
+    image: str | None,
+    program: str | None,
+    attest: bool,
     as_json: bool,
     **given: Any,
 ) -> None:
     """Render, then build the images of the rows whose ids match."""
-    from .._catalog import load_catalog
-    from .._docker.build import Built, build_row, disk_needed
-    from .._docker.engine import Engine, require_buildx
-    from .._docker.progress import Failure
-    from .._project import open_project
+    from .._docker.build import attestation_route
+    from .._docker.engine import find_engine
 
-    catalog, project, options = load_catalog(), open_project(file), read_build_options(given)
+    project, options = project_for(file, image), read_build_options(given)
     rows, wanted = chosen_rows(project, globs, every_row), chosen_flavors(flavors)
-    _warn_of_long_compiles(rows, wanted)
-    engine = Engine()
-    require_buildx(host_network=options.network != "default")
+    warn_of_long_compiles(rows, wanted)
+    engine = find_engine(program)
+    if attest:
+        options = replace(options, attest=attestation_route(engine))
+        if not options.attest:
+            say("warning: no SBOM or provenance: they need Docker's containerd image store or a BuildKit builder.")
+        elif options.attest == "by-digest":
+            require_registry(project)
+    results = build_rows(engine, project, rows, wanted, options)
+    if as_json:
+        print_json({"rows": list(map(_build_json, results))})
+    else:
+        click.echo(build_summary(results))
+    sys.exit(_exit_code([3 if each.failure.machine else 1 for each in results if each.failure]))
 
-    def require_disk(row: "Row") -> None:
-        engine.require_disk(
-            disk_needed(catalog, engine, project.plan, row, options) if min_free_gb is None else min_free_gb
-        )
 
-    require_disk(rows[0])
+def warn_of_long_compiles(rows: Sequence["Row"], flavors: Sequence[str]) -> None:
+    for row in rows:
+        for each in row.long_compiles(flavors):
+            say(f"warning: {row.id} compiles {each.facts.name} for {', '.join(each.gpus)}, unless it is cached.")
+            say(f"         That can take a long time: {each.facts.cost}.")
+
+
+def build_rows(
+    engine: "Engine", project: "Project", rows: Sequence["Row"], flavors: Sequence[str], options: "BuildOptions"
+) -> list["Built"]:
+    from .._catalog import load_catalog
+    from .._docker.build import Built, build_row, require_disk
+    from .._docker.progress import Failure
+
+    catalog, results = load_catalog(), []
+    engine.require_builder(sets_network=options.network != "default")
+    require_disk(catalog, engine, project, rows[0], flavors, options)
     if render_project(project, write=True):
-        say(f"Updated the generated files in {project.plan.matrix.images_folder}/.")
-    results = []
+        say("Updated the generated files.")
     for number, row in enumerate(rows, 1):
-        say(f"Building {row.id} ({', '.join(wanted)}), {number} of {len(rows)}")
+        say(f"Building {row.id} ({', '.join(flavors)}), {number} of {len(rows)}")
         try:
-            require_disk(row)
-            results.append(build_row(catalog, project, row, wanted, options, say))
+            built = build_row(catalog, engine, project, row, flavors, options, say)
+            if options.attest and built.failure and re.search(r"exceeds \d+ bytes", built.failure.cause):
+                say("warning: the SBOM is larger than BuildKit allows. Building again from the cache, without it.")
+                built = build_row(
+                    catalog, engine, project, row, flavors, replace(options, sbom=False, no_cache=False), say
+                )
+            results.append(built)
         except MachineError as error:
             results.append(Built(row, 0, None, Failure(None, str(error), machine=True)))
-    _report_builds(project.plan, results, wanted, as_json)
-    failures = [each.failure for each in results if each.failure]
-    sys.exit(0 if not failures else 3 if all(failure.machine for failure in failures) else 1)
+    return results
 
 
-def _warn_of_long_compiles(rows: Sequence["Row"], flavors: Sequence[str]) -> None:
-    for row in rows:
-        for each in row.resolved.extensions:
-            if each.compiles and set(flavors) & set(each.facts.flavors):
-                say(f"warning: {row.id} compiles {each.facts.name} for {', '.join(each.gpus)}, unless it is cached.")
-                say(f"         That can take a long time: {each.facts.cost}.")
+def _exit_code(codes: Collection[int]) -> int:
+    """3 only if every failure was the machine's."""
+    return min(codes, default=0)
 
 
-def _report_builds(plan: "Plan", results: Sequence["Built"], flavors: Sequence[str], as_json: bool) -> None:
+def _build_json(built: "Built") -> dict[str, Any]:
+    return {
+        "id": built.row.id,
+        "ok": not built.failure,
+        "images": built.images,
+        "seconds": round(built.seconds, 1),
+        "log": built.log and str(built.log),
+        "step": built.failure and built.failure.step,
+        "cause": built.failure and built.failure.cause,
+    }
+
+
+def build_summary(results: Sequence["Built"]) -> str:
     from .._docker.build import clock
 
-    described = [
-        {
-            "id": each.row.id,
-            "ok": not each.failure,
-            "images": [] if each.failure else [plan.tag(each.row, flavor) for flavor in flavors],
-            "seconds": round(each.seconds, 1),
-            "log": each.log and str(each.log),
-            "step": each.failure and each.failure.step,
-            "cause": each.failure and each.failure.cause,
-        }
-        for each in results
-    ]
-    if as_json:
-        print_json({"rows": described})
-        return
-    click.echo()
+    parts = [""]
     for each in results:
-        click.echo(f"{'FAILED' if each.failure else 'built '}  {each.row.id}  {clock(each.seconds)}")
-        if each.failure:
-            step, log = each.failure.step, each.log
-            lines = [step and f"step: {step}", each.failure.cause, f"log: {os.path.relpath(log)}" if log else None]
-        else:
-            lines = [plan.tag(each.row, flavor) for flavor in flavors]
-        click.echo(wrapped("\n".join(filter(None, lines))))
+        lines: Sequence[str | None] = each.images
+        if failure := each.failure:
+            log = f"log: {os.path.relpath(each.log)}" if each.log else None
+            lines = [failure.step and f"step: {failure.step}", failure.cause, log]
+        parts.append(f"{'FAILED' if failure else 'built '}  {each.row.id}  {clock(each.seconds)}")
+        parts.append(wrapped("\n".join(filter(None, lines))))
     failed = sum(bool(each.failure) for each in results)
-    click.echo(f"{counted(len(results) - failed, 'row')} built, {failed} failed.")
+    return "\n".join([*parts, f"{counted(len(results) - failed, 'row')} built, {failed} failed."])
+
+
+def _docker_only(command: str) -> "Engine":
+    from .._docker.engine import find_engine
+
+    if (engine := find_engine("docker")).is_podman:
+        raise MachineError(f"`{command}` needs Docker, and this `docker` is Podman. Install Docker Engine.")
+    return engine
 
 
 @click.command()
 @row_options
 @json_option
 @click.pass_obj
-def test(file: Path | None, globs: tuple[str, ...], every_row: bool, flavors: tuple[str, ...], as_json: bool) -> None:
+def test(
+    file: Path | None,
+    globs: tuple[str, ...],
+    every_row: bool,
+    flavors: tuple[str, ...],
+    image: str | None,
+    as_json: bool,
+) -> None:
     """Check built images, on the GPU too if this host has one."""
-    from .._docker.engine import Engine
-    from .._docker.logs import log_path
-    from .._docker.suite import Tested, run_suite
-    from .._project import open_project
+    from .._catalog import load_catalog
+    from .._docker.suite import Tested, built_image, check_image
 
-    project = open_project(file)
-    rows, engine, results = chosen_rows(project, globs, every_row), Engine(), []
-    for row in rows:
-        for flavor in chosen_flavors(flavors):
-            tag, log = project.plan.tag(row, flavor), log_path(project.folder, f"{row.id}-{flavor}.test")
-            say(f"Testing {tag}")
-            if image := engine.image(tag):
-                tested = run_suite(engine, image, row, flavor, log)
-            else:
-                tested = Tested(failed={"image": f"not built. Run `rocm-factory build {row.id} --flavor {flavor}`."})
-            identity = {"id": row.id, "flavor": flavor, "image": tag, "log": image and str(log)}
-            results.append(identity | {"ok": not tested.failed} | asdict(tested))
-            if not as_json:
-                _report_test(tag, tested, log if image else None)
+    project, results, codes = project_for(file, image), [], []
+    rows, engine = chosen_rows(project, globs, every_row), _docker_only("test")
+    for row, flavor in product(rows, chosen_flavors(flavors)):
+        tag = project.tag(row.id, flavor)
+        say(f"Testing {tag}")
+        try:
+            tested = check_image(
+                load_catalog(), engine, project, row, flavor, built_image(engine, project, row, flavor, say)
+            )
+            codes += [1] * bool(tested.failed)
+        except FactoryError as error:
+            tested = Tested(failed={"image": str(error)})
+            codes.append(error.exit_code)
+        results.append({"id": row.id, "flavor": flavor, "image": tag, "ok": not tested.failed} | asdict(tested))
+        if not as_json:
+            _report_test(tag, tested)
     if as_json:
         print_json({"images": results})
-    sys.exit(int(not all(result["ok"] for result in results)))
+    sys.exit(_exit_code(codes))
 
 
-def _report_test(tag: str, tested: "Tested", log: Path | None) -> None:
+def _report_test(tag: str, tested: "Tested") -> None:
     counts = f"{len(tested.passed)} passed, {len(tested.failed)} failed, {len(tested.not_run)} not run"
     click.echo(f"{'FAILED' if tested.failed else 'passed'}  {tag}: {counts}")
     for label, outcomes in (("failed", tested.failed), ("not run", tested.not_run)):
         for name, reason in outcomes.items():
             click.echo(wrapped(f"{label}: {name}: {reason}"))
-    if tested.failed and log:
-        click.echo(wrapped(f"log: {os.path.relpath(log)}"))
+    if tested.failed and tested.log:
+        click.echo(wrapped(f"log: {os.path.relpath(tested.log)}"))
+
+
+@click.command()
+@row_options
+@ca_bundle_option
+@json_option
+@click.pass_obj
+def push(
+    file: Path | None,
+    globs: tuple[str, ...],
+    every_row: bool,
+    flavors: tuple[str, ...],
+    image: str | None,
+    ca_bundle: Path | None,
+    as_json: bool,
+) -> None:
+    """Publish built images that pass their tests."""
+    from .._catalog import load_catalog
+    from .._docker.publish import publish
+    from .._docker.registry import Repository
+
+    project, results, codes = project_for(file, image), [], []
+    require_registry(project)
+    rows, engine = chosen_rows(project, globs, every_row), _docker_only("push")
+    repository = Repository(project.image, ca_bundle, for_push=True)
+    for row, flavor in product(rows, chosen_flavors(flavors)):
+        tag = project.tag(row.id, flavor)
+        result: dict[str, Any] = {"id": row.id, "flavor": flavor, "image": tag}
+        say(f"Pushing {tag}")
+        try:
+            done = publish(load_catalog(), engine, repository, project, row, flavor, say)
+            results.append(result | {"ok": True, "cause": None} | asdict(done))
+            line = f"{'pushed' if done.uploaded else 'exists'}  {tag}\n    {done.immutable}\n    {done.digest}"
+        except FactoryError as error:
+            codes.append(error.exit_code)
+            results.append(
+                result | {"ok": False, "cause": str(error), "immutable": None, "digest": None, "uploaded": False}
+            )
+            line = f"FAILED  {tag}\n{wrapped(str(error))}"
+        if not as_json:
+            click.echo(line)
+    if as_json:
+        print_json({"images": results})
+    sys.exit(_exit_code(codes))

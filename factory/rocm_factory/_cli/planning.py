@@ -125,7 +125,7 @@ def _why_it_works(resolved: "Resolved") -> list[str]:
 @json_option
 @click.pass_obj
 def render(file: Path | None, check: bool, as_json: bool) -> None:
-    """Write each row's Dockerfile beside the matrix file."""
+    """Write the Dockerfiles, devcontainers and workflows."""
     from .._project import open_project
 
     project = open_project(file)
@@ -141,7 +141,7 @@ def render(file: Path | None, check: bool, as_json: bool) -> None:
         counts = ", ".join(
             f"{counted(len(paths), 'file')} {label}" for label, paths in asdict(changes).items() if paths
         )
-        click.echo(f"{counted(len(plan.rows), 'row')} in {plan.matrix.images_folder}/: {counts or 'up to date'}.")
+        click.echo(f"{counted(len(plan.rows), 'row')} rendered: {counts or 'up to date'}.")
         if plan.skipped:
             click.echo(f"{counted(len(plan.skipped), 'cell')} skipped; `rocm-factory list` says why.")
     sys.exit(int(check and bool(changes)))

@@ -1,88 +1,107 @@
-"""Finds the engine, and says at once what stands in the way of using it."""
+"""Finds Docker or Podman, and says at once what stands in the way of using it."""
 
+import json
 import os
 import re
 import shutil
 import subprocess
-from collections.abc import Iterator
-from contextlib import contextmanager
-
-import docker
-import requests
-from docker.models.images import Image
+from dataclasses import dataclass
+from typing import Any
 
 from .._errors import MachineError
 
-_ANSWER_SECONDS = 10
+_ANSWER_SECONDS = 30
 
 
+@dataclass(frozen=True)
 class Engine:
-    def __init__(self) -> None:
-        if not shutil.which("docker"):
-            raise MachineError("no `docker` command was found. Install Docker Engine with its buildx plugin.")
-        # The SDK does not know the command line's contexts, and the two must use one engine.
-        self.address = os.environ.get("DOCKER_HOST") or _docker(
-            "context", "inspect", "--format", "{{.Endpoints.docker.Host}}"
-        )
-        environment = dict(os.environ) | {"DOCKER_HOST": self.address}
-        try:
-            self.client = docker.from_env(
-                environment=environment, timeout=_ANSWER_SECONDS, use_ssh_client=self.address.startswith("ssh:")
-            )
-            self.info = self.client.info()
-        except (docker.errors.DockerException, OSError) as error:
-            denied = "Permission denied" in str(error)
-            fix = (
-                "Add yourself to the docker group and log in again." if denied else "Start Docker, or set DOCKER_HOST."
-            )
-            raise MachineError(f"no Docker engine answers at {self.address or 'the default socket'}. {fix}") from None
-        self.client.api.timeout = 600
+    program: str
+    is_podman: bool = False
+    is_rootless: bool = False
+    is_desktop: bool = False
+    is_remote: bool = False
+    has_containerd_store: bool = False
+    oci_runtime: str = ""
+    data_folder: str = ""
+    address: str = ""
 
-    @property
-    def is_local(self) -> bool:
-        """Whether containers see this machine's disks and devices."""
-        is_desktop = "Docker Desktop" in self.info.get("OperatingSystem", "")
-        return not is_desktop and (not self.address or self.address.startswith("unix:"))
+    def ask(self, *arguments: str) -> str:
+        """What a quick command prints, or nothing if it fails."""
+        status, output, _ = _call(self.program, *arguments)
+        return "" if status else output
 
-    def image(self, name: str) -> Image | None:
-        with engine_errors():
-            try:
-                return self.client.images.get(name)
-            except docker.errors.ImageNotFound:
-                return None
+    def inspect(self, kind: str, name: str) -> Any:
+        """An image's or a container's description, or None."""
+        return next(iter(json.loads(self.ask(kind, "inspect", name) or "[]")), None)
+
+    def buildx_version(self) -> tuple[int, int] | None:
+        found = re.search(r"(\d+)\.(\d+)\.\d+", self.ask("buildx", "version"))
+        return (int(found[1]), int(found[2])) if found else None
+
+    def require_builder(self, sets_network: bool) -> None:
+        if self.is_podman:
+            return
+        if not (version := self.buildx_version()):
+            raise MachineError(
+                "Docker has no buildx plugin. Install the package docker-buildx-plugin or docker-buildx."
+            )
+        if sets_network and version < (0, 17):
+            raise MachineError(f"buildx {version[0]}.{version[1]} ignores a bake file's network. Use 0.17 or later.")
 
     def require_disk(self, gigabytes: float) -> None:
         """Passes when the engine's disk cannot be seen from here."""
-        folder = self.info.get("DockerRootDir", "")
-        if self.is_local and os.path.isdir(folder) and (free := shutil.disk_usage(folder).free / 1e9) < gigabytes:
+        folder = self.data_folder
+        is_visible = not self.is_remote and not self.is_desktop and os.path.isdir(folder)
+        if is_visible and (free := shutil.disk_usage(folder).free / 1e9) < gigabytes:
             raise MachineError(
                 f"too little disk: {folder} has {free:.0f} GB free, and the build needs about {gigabytes:.0f} GB. "
-                "Make room (`docker system df` shows what takes it), or lower the limit with --min-free-gb."
+                f"Make room (`{self.program} system df` shows what takes it), or lower the limit with --min-free-gb."
             )
 
 
-def require_buildx(host_network: bool) -> None:
-    version = re.search(r"(\d+)\.(\d+)\.\d+", _docker("buildx", "version"))
-    if not version:
-        raise MachineError("Docker has no buildx plugin. Install the package docker-buildx-plugin or docker-buildx.")
-    if host_network and (int(version[1]), int(version[2])) < (0, 17):
-        raise MachineError(f"buildx {version[0]} ignores the network in bake files. --network needs 0.17 or later.")
+def find_engine(program: str | None = None) -> Engine:
+    """With no `program`, Docker if it is installed and otherwise Podman."""
+    program = program or ("podman" if shutil.which("podman") and not shutil.which("docker") else "docker")
+    if not shutil.which(program):
+        raise MachineError(
+            f"no `{program}` command was found. Install Docker Engine with its buildx plugin, or Podman."
+        )
+    status, output, complaint = _call(program, "info", "--format={{json .}}")
+    info = json.loads(output) if not status and output.startswith("{") else {}
+    if "host" in info:  # Podman's layout, also behind a `docker` that only wraps it
+        return Engine(
+            program,
+            is_podman=True,
+            is_rootless=info["host"]["security"]["rootless"],
+            is_remote=bool(info["host"].get("serviceIsRemote")),
+            oci_runtime=info["host"]["ociRuntime"]["name"],
+            data_folder=info["store"]["graphRoot"],
+        )
+    address = os.environ.get("DOCKER_HOST") or Engine(program).ask(
+        "context", "inspect", "--format={{.Endpoints.docker.Host}}"
+    )
+    if not info.get("ServerVersion"):
+        if program == "podman":
+            raise MachineError(f"`podman info` fails: {complaint[-300:]}. Mend that, or use --engine docker.")
+        denied = "permission denied" in (complaint + output).lower()
+        fix = "Add yourself to the docker group and log in again." if denied else "Start Docker, or set DOCKER_HOST."
+        raise MachineError(f"no Docker engine answers at {address or 'the default socket'}. {fix}")
+    return Engine(
+        program,
+        is_rootless="name=rootless" in (info.get("SecurityOptions") or []),
+        is_desktop="Docker Desktop" in info.get("OperatingSystem", ""),
+        is_remote=bool(address) and not address.startswith("unix:"),
+        has_containerd_store="io.containerd.snapshotter" in str(info.get("DriverStatus")),
+        data_folder=info.get("DockerRootDir", ""),
+        address=address,
+    )
 
 
-@contextmanager
-def engine_errors() -> Iterator[None]:
+def _call(*command: str) -> tuple[int, str, str]:
     try:
-        yield
-    except docker.errors.APIError as error:
-        raise MachineError(f"the Docker engine refused: {error.explanation}. Mend that and run this again.") from None
-    except (docker.errors.DockerException, requests.RequestException) as error:
-        raise MachineError(f"lost the Docker engine: {error}. Check that it runs, and run this again.") from None
-
-
-def _docker(*arguments: str) -> str:
-    """What a quick docker command prints, or nothing if it fails."""
-    try:
-        done = subprocess.run(["docker", *arguments], capture_output=True, text=True, timeout=_ANSWER_SECONDS * 3)
-    except subprocess.TimeoutExpired:
-        return ""
-    return "" if done.returncode else done.stdout.strip()
+        done = subprocess.run(
+            command, capture_output=True, text=True, stdin=subprocess.DEVNULL, timeout=_ANSWER_SECONDS
+        )
+    except (subprocess.TimeoutExpired, OSError) as error:
+        return 1, "", str(error)
+    return done.returncode, done.stdout.strip(), done.stderr.strip()

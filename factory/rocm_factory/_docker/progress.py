@@ -1,4 +1,4 @@
-"""Follows BuildKit's plain output: which step runs, which one failed and why."""
+"""Follows a builder's plain output: which step runs, which one failed and why."""
 
 import re
 import tomllib
@@ -54,6 +54,19 @@ class Progress:
         return Failure(self._headings.get(self._failed or ""), cause, machine)
 
 
+class PodmanProgress(Progress):
+    """Podman runs one step at a time, so the last one to start is the one that failed."""
+
+    def feed(self, line: str) -> str | None:
+        if step := re.fullmatch(r"(\[\d+/\d+\] )?STEP \d+/\d+: (.*)", line):
+            self._failed = line
+            self._headings[line] = f"{step[1] or ''}{_brief(step[2])}"
+            return self._headings[line] if step[2].startswith(("RUN", "FROM")) else None
+        self.latest = re.sub(r'^Error: building at STEP ".*": ', "", line.strip())
+        self._output[self._failed].append(self.latest)
+        return line if line.startswith("rocm-factory warning:") else None
+
+
 def diagnose(lines: Sequence[str]) -> tuple[str, bool]:
     """The cause in a failed step's output, with advice, and whether the machine is at fault."""
     # BuildKit's closing line repeats the command, whose own words must not count as a symptom.
@@ -63,7 +76,7 @@ def diagnose(lines: Sequence[str]) -> tuple[str, bool]:
         if found and not ("unless" in cause and any(re.search(cause["unless"], line) for line in lines)):
             shown = [found[-1][:500], cause["advice"]] if "advice" in cause else [line[:800] for line in found[:5]]
             return "\n".join(dict.fromkeys(shown)).replace("rocm-factory error: ", ""), cause.get("machine", False)
-    return "\n".join(line[:500] for line in lines[-5:]) or "docker buildx stopped without a message.", False
+    return "\n".join(line[:500] for line in lines[-5:]) or "the builder stopped without a message.", False
 
 
 def _brief(instruction: str) -> str:

@@ -5,22 +5,27 @@ import json
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
 
 import docker
-from docker.models.images import Image
+import requests
 
-from .._host.gpus import HostGpu, host_gpus
+from .._catalog.model import Catalog
+from .._errors import FactoryError, MachineError
+from .._host.facts import OVERRIDE, Host, read_host
 from .._plan.model import Row
+from .._project import Project
 from .._render.dockerfile import image_plan
 from .._shipped import PACKAGE
-from .engine import Engine, engine_errors
-from .logs import opened_log
+from .._verify.devices import KFD, HostGpu, choose_gpus, overridden_target
+from .engine import Engine
 from .process import Child
+from .records import opened, recall, remember
+from .transfer import transfer
 
 _SUITE = PACKAGE / "_image_tests"
 _CONTAINER_SECONDS = 7200  # so that it goes away even if this process is killed
@@ -31,46 +36,71 @@ class Tested:
     passed: list[str] = field(default_factory=list)
     failed: dict[str, str] = field(default_factory=dict)
     not_run: dict[str, str] = field(default_factory=dict)
+    log: str | None = None
 
 
-def run_suite(engine: Engine, image: Image, row: Row, flavor: str, log: Path) -> Tested:
-    present = host_gpus() if engine.is_local and os.path.exists("/dev/kfd") else []
-    usable, why_none = gpus_to_test(present, row.resolved.gpus)
-    with _container(engine, image, usable) as container:
+def built_image(engine: Engine, project: Project, row: Row, flavor: str, say: Callable[[str], None]) -> Any:
+    """The engine's description of what `build` last made, fetched first if that went to the registry by digest."""
+    staged = recall(project, "staged", f"{row.id}-{flavor}")
+    if staged and not engine.inspect("image", staged):
+        transfer(engine, "pull", staged, say)
+    if image := engine.inspect("image", staged or project.tag(row.id, flavor)):
+        return image
+    raise FactoryError(f"not built. Run `rocm-factory build {row.id} --flavor {flavor}`.")
+
+
+def has_passed(project: Project, row: Row, flavor: str, image: Any) -> bool:
+    return bool(recall(project, "passed", f"{row.id}-{flavor}") == image["Id"])
+
+
+def check_image(catalog: Catalog, engine: Engine, project: Project, row: Row, flavor: str, image: Any) -> Tested:
+    host = read_host(catalog)
+    present = () if engine.is_remote or engine.is_desktop or KFD not in host.nodes else host.gpus
+    usable, why_none = gpus_to_test(catalog, present, row)
+    log = project.state("logs", f"{row.id}-{flavor}.test.log")
+    remember(project, "passed", f"{row.id}-{flavor}", "")
+    with _container(engine, image["Id"], host, usable) as container:
+        posing_as = overridden_target(row.additions.env.get(OVERRIDE))
         subject = {
             "container": container,
             "flavor": flavor,
-            "plan": image_plan(row),
+            "plan": image_plan(catalog, row),
             "env": row.additions.env,
             "apt": row.additions.apt,
-            "labels": image.labels,
-            "gpus": [gpu.gfx for gpu in usable],
+            "labels": image["Config"].get("Labels") or {},
+            "gpus": [posing_as or gpu.gfx for gpu in usable],
             "why_no_gpu": why_none,
         }
-        return run_pytest(subject, log)
+        tested = run_pytest(subject, log)
+    if not tested.failed:
+        remember(project, "passed", f"{row.id}-{flavor}", image["Id"])
+    return tested
 
 
-def gpus_to_test(present: Sequence[HostGpu], row_gpus: Sequence[str]) -> tuple[list[HostGpu], str]:
-    """One GPU of each of the row's targets that the host has, and the reason if that is none."""
-    usable = list({gpu.gfx: gpu for gpu in reversed(present) if gpu.gfx in row_gpus}.values())[::-1]
+def gpus_to_test(catalog: Catalog, present: Sequence[HostGpu], row: Row) -> tuple[list[HostGpu], str]:
+    """One GPU of each target that the image would use here, and the reason if that is none."""
+    chosen = choose_gpus(present, row.resolved.gpus, catalog.integrated_gpus, row.additions.env.get(OVERRIDE))
+    usable = list({gpu.gfx: gpu for gpu in reversed(chosen)}.values())
     if present and not usable:
         return [], f"the row is not for this host's {', '.join(sorted({gpu.gfx for gpu in present}))}"
-    return usable, "" if usable else "no AMD GPU on this host"
+    return usable, "" if usable else "no AMD GPU that the engine can reach"
 
 
 @contextlib.contextmanager
-def _container(engine: Engine, image: Image, gpus: Sequence[HostGpu]) -> Iterator[str]:
-    devices = ["/dev/kfd", *(gpu.render_node for gpu in gpus)] if gpus else []
-    with engine_errors():
-        container = engine.client.containers.create(
-            image,
+def _container(engine: Engine, image_id: str, host: Host, gpus: Sequence[HostGpu]) -> Iterator[str]:
+    devices = [node for node in (KFD, *(gpu.render_node for gpu in gpus)) if gpus and node in host.nodes]
+    try:
+        # The SDK does not know the command line's contexts, and the two must use one engine.
+        environment = dict(os.environ) | {"DOCKER_HOST": engine.address}
+        client = docker.from_env(environment=environment, timeout=600, use_ssh_client=engine.address.startswith("ssh:"))
+        container = client.containers.create(
+            image_id,
             entrypoint=["sleep", str(_CONTAINER_SECONDS)],
             network_mode="none",
             auto_remove=True,
             shm_size="1g",
             devices=devices,
-            # By number: the image's `render` group is not the host's.
-            group_add=sorted({str(os.stat(device).st_gid) for device in devices if os.path.exists(device)}),
+            group_add=sorted({str(host.nodes[node].gid) for node in devices}),
         )
         try:
             container.start()
@@ -78,10 +108,12 @@ def _container(engine: Engine, image: Image, gpus: Sequence[HostGpu]) -> Iterato
         finally:
             with contextlib.suppress(docker.errors.APIError):
                 container.remove(force=True)
+    except (docker.errors.DockerException, requests.RequestException) as error:
+        raise MachineError(f"Docker could not run the image: {error}. Mend that and run this again.") from None
 
 
 def run_pytest(subject: dict[str, Any], log_path: Path) -> Tested:
-    with tempfile.TemporaryDirectory() as scratch, opened_log(log_path) as log:
+    with tempfile.TemporaryDirectory() as scratch, opened(log_path) as log:
         report, subject_file = Path(scratch, "report.xml"), Path(scratch, "subject.json")
         subject_file.write_text(json.dumps(subject))
         command = [
@@ -105,6 +137,7 @@ def run_pytest(subject: dict[str, Any], log_path: Path) -> Tested:
                 print(line, file=log)
             status = child.wait()
         tested = _read_report(report) if report.exists() else Tested()
+    tested.log = str(log_path)
     if not tested.failed and (status or not tested.passed):
         tested.failed["suite"] = f"pytest stopped with status {status}"
     return tested

@@ -1,6 +1,9 @@
 """Reads a user's Dockerfile fragment far enough to know that it cannot swallow or skip the steps after it."""
 
+import json
+import posixpath
 import re
+import shlex
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -23,7 +26,7 @@ class Instruction:
 
 
 def fragment(path: str, text: str) -> Fragment:
-    user = None
+    user, sources = None, []
     for found in instructions(path, text):
         if found.keyword == "FROM":
             raise ValueError(
@@ -33,7 +36,30 @@ def fragment(path: str, text: str) -> Fragment:
             raise ValueError(f"{path}:{found.line}: {shown(found.keyword)} is not an instruction. Is RUN missing?")
         if found.keyword == "USER":
             user = found.arguments
-    return Fragment(path, text.strip("\n"), user)
+        sources += _sources(found)
+    return Fragment(path, text.strip("\n"), user, tuple(sources))
+
+
+def _sources(found: Instruction) -> list[str]:
+    """What an instruction takes from the build context. In doubt, all of it."""
+    flags, rest = [], found.arguments
+    while rest.startswith("--"):
+        flag, *others = rest.split(None, 1)
+        flags.append(flag)
+        rest = "".join(others)
+    paths = []
+    if found.keyword == "RUN":
+        for flag in flags:
+            mount = dict(part.partition("=")[::2] for part in flag.removeprefix("--mount=").split(","))
+            if flag.startswith("--mount=") and mount.get("type", "bind") == "bind" and "from" not in mount:
+                paths.append(mount.get("source") or mount.get("src") or ".")
+    elif found.keyword in ("COPY", "ADD") and not any(flag.startswith("--from=") for flag in flags):
+        try:
+            words = list(map(str, json.loads(rest))) if rest.startswith("[") else shlex.split(rest)
+        except ValueError:
+            words = [".", ""]
+        paths = [word for word in words[:-1] if not word.startswith("<<") and "://" not in word]
+    return ["." if re.search('[$"]', path) else posixpath.normpath(f"/{path}").lstrip("/") or "." for path in paths]
 
 
 def instructions(path: str, text: str) -> Iterator[Instruction]:

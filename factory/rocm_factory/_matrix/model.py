@@ -2,11 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 from packaging.version import Version
 
 from .._catalog.model import OptionValue
 from .._errors import InputError
+
+FLAVORS = ("runtime", "ci", "dev")
 
 
 @dataclass(frozen=True, order=True)
@@ -47,6 +50,8 @@ class Fragment:
     text: str
     user: str | None
     """The argument of its last USER instruction."""
+    sources: tuple[str, ...]
+    """Patterns of what it takes from the build context."""
 
 
 @dataclass(frozen=True)
@@ -60,6 +65,11 @@ class Additions:
     runtime_base: str | None = None
     before: Fragment | None = None
     after: Fragment | None = None
+    runner: tuple[str, ...] = ()
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return tuple(source for steps in (self.before, self.after) if steps for source in steps.sources)
 
 
 @dataclass(frozen=True)
@@ -96,9 +106,35 @@ class Exclusion:
 
 
 @dataclass(frozen=True)
+class Outputs:
+    images: str = "images"
+    devcontainer: str | None = ".devcontainer"
+    hosts: tuple[str, ...] = ("linux",)
+    github: str | None = None
+    gitlab: str | None = None
+
+
+@dataclass(frozen=True)
+class Ci:
+    install: str = ""
+    branch: str = "main"
+    runner: tuple[str, ...] = ()
+    flavors: tuple[str, ...] = FLAVORS
+    test: str | None = None
+
+
+@dataclass(frozen=True)
 class Matrix:
     blocks: tuple[Block, ...] = ()
     exclude: tuple[Exclusion, ...] = ()
     image: str = "rocm-factory"
     mirrors: Mapping[str, str] = field(default_factory=dict)
-    images_folder: str = "images"
+    prebuilt: bool = False
+    devcontainer: Mapping[str, Any] = field(default_factory=dict)
+    outputs: Outputs = Outputs()
+    ci: Ci = Ci()
+
+
+def has_registry(image: str) -> bool:
+    """A name with no slash would mean one of Docker's own official images."""
+    return "/" in image

@@ -8,7 +8,8 @@ from .._catalog.model import Catalog, Option, OptionValue
 from .._errors import shown
 from . import values
 from .fragments import fragment
-from .model import Additions, Block, Exclusion, ExtensionRequest, Fragment, Matrix, Needs, Problem
+from .model import Additions, Block, Exclusion, ExtensionRequest, Fragment, Matrix, Needs, Problem, has_registry
+from .settings import read_ci, read_devcontainer, read_outputs
 from .tree import Node, Unreadable, decode, parse
 from .walker import TooManyProblems, Walker, items
 
@@ -17,7 +18,7 @@ MAX_CELLS = 10_000
 MAX_EXCLUSIONS = 500
 
 _AXES = ("rocm", "python", "torch")
-_TOP_KEYS = ("version", "image", "matrix", "exclude", "mirrors", "outputs")
+_TOP_KEYS = ("version", "image", "matrix", "exclude", "mirrors", "prebuilt", "devcontainer", "outputs", "ci")
 _BLOCK_KEYS = (
     *_AXES,
     "name",
@@ -30,6 +31,7 @@ _BLOCK_KEYS = (
     "base",
     "runtime_base",
     "steps",
+    "runner",
 )
 
 ReadFile = Callable[[str], bytes]
@@ -80,14 +82,20 @@ class _Reader(Walker):
                 )
         if len(excluded := items(top.get("exclude"))) > MAX_EXCLUSIONS:
             raise Unreadable(top["exclude"].line, f"`exclude` has over {MAX_EXCLUSIONS} entries. Use lists in them.")
-        outputs = self.fields(top.get("outputs"), "`outputs`", ("images",))
-        return Matrix(
+        outputs = read_outputs(self, top.get("outputs"))
+        matrix = Matrix(
             blocks=tuple(filter(None, (self.block(node, keys) for node, keys in keyed))),
             exclude=tuple(filter(None, map(self.exclusion, excluded))),
             image=self.one(top.get("image"), "image", values.repository) or Matrix.image,
             mirrors=self.mirrors(top.get("mirrors")),
-            images_folder=self.one(outputs.get("images"), "outputs", values.output_folder) or Matrix.images_folder,
+            prebuilt=bool(self.one(top.get("prebuilt"), "prebuilt", values.flag)),
+            devcontainer=read_devcontainer(self, top.get("devcontainer")),
+            outputs=outputs,
+            ci=read_ci(self, top.get("ci"), needed_by=top["outputs"] if outputs.github or outputs.gitlab else None),
         )
+        if matrix.prebuilt and not has_registry(matrix.image):
+            self.report(top["prebuilt"], "prebuilt images need a registry. Set `image`, like ghcr.io/acme/rocm-torch.")
+        return matrix
 
     def block(self, node: Node, keys: dict[str, Node]) -> Block | None:
         if not node.is_mapping and node.value is not None:
@@ -118,6 +126,7 @@ class _Reader(Walker):
                 runtime_base=self.one(keys.get("runtime_base"), "runtime_base", values.image),
                 before=self.one(steps.get("before"), "steps", self.fragment),
                 after=self.one(steps.get("after"), "steps", self.fragment),
+                runner=self.distinct(keys.get("runner"), "runner", values.runner),
             ),
         )
         return block if len(self.problems) == before else None

@@ -5,6 +5,7 @@ while it is being read.
 """
 
 import codecs
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -33,6 +34,7 @@ class Node:
     line: int
     value: "str | list[Node] | list[tuple[Node, Node]] | None"
     is_mapping: bool = False
+    is_quoted: bool = False
     size: int = 1
     """How many values it holds with its aliases expanded; a long text counts as several."""
 
@@ -59,7 +61,8 @@ def decode(data: bytes) -> str:
 
 
 def parse(data: bytes) -> Node:
-    text = decode(data)
+    # Text pasted from a web page has no-break spaces where YAML needs plain ones.
+    text = re.sub(r"(?m)^[ \xa0-]*(?:[\w-]+:[ \xa0]*)?", lambda start: start[0].replace("\xa0", " "), decode(data))
     try:
         return _Builder(yaml.parse(text, Loader=_Loader)).document()
     except yaml.MarkedYAMLError as error:
@@ -104,7 +107,7 @@ class _Builder:
         if isinstance(event, yaml.ScalarEvent):
             self.count(line, 1 + len(event.value) // 100, depth)
             is_null = not event.style and event.value in ("", "~", "null", "Null", "NULL")
-            node = Node(line, None if is_null else event.value)
+            node = Node(line, None if is_null else event.value, is_quoted=bool(event.style))
         else:
             self.count(line, 1, depth)
             items = []

@@ -13,6 +13,7 @@ from packaging.version import Version
 
 from .._catalog.model import Catalog, gpu_key
 from .._errors import near_match, shown, suggestion
+from .._verify.devices import overridden_target
 
 SOURCES = ("radeon", "pytorch", "rocm-sdk")
 MIRROR_ALIASES = ("pypi", "conda-forge")
@@ -148,6 +149,26 @@ def output_folder(text: str) -> str:
     return _matching(r"[\w./-]+", relative_path(text), "a plain folder name. Use letters, digits, '.', '_' and '-'")
 
 
+def runner(text: str) -> str:
+    return _matching(r"\w[\w.:/ -]{0,99}", text, "a runner's label. Use letters, digits, '-', '_' and '.'")
+
+
+def tool_source(text: str) -> str:
+    """Never a bare name: the index is not ours, and anyone could register it there."""
+    pattern = r"\.(/[\w./+-]+)?|git\+https://[\w.~%+/:-]+@[\w./+-]+|https://[\w.~%+/:-]+\.whl(#sha256=[0-9a-f]{64})?"
+    expected = (
+        "a pinned source. Give git+https://...@<commit>, a wheel's https:// address, or a path that starts with ."
+    )
+    return _matching(pattern, text, expected)
+
+
+def command(text: str) -> str:
+    _refuse_credentials(text)
+    if not text or not text.isprintable() or "${{" in text or "$[[" in text:
+        raise ValueError(f"{shown(text)} is not one line of shell with no CI expression in it. Put it in a script.")
+    return text
+
+
 def env_name(text: str) -> str:
     _matching(r"[A-Za-z_]\w*", text, "a variable's name. Use letters, digits and '_'")
     if _SECRET_NAME.search(text) and not _VOCABULARY_NAME.search(text):
@@ -163,8 +184,8 @@ def env_value(variable: str, text: str) -> str:
     _refuse_credentials(text)
     if not text.isprintable() or len(text) > 8000:
         raise ValueError(f"{shown(text)} is not one line of printable text. Put such a value in a file.")
-    if variable == "HSA_OVERRIDE_GFX_VERSION" and not text.strip():
-        raise ValueError("an empty HSA_OVERRIDE_GFX_VERSION hides every GPU. Remove it.")
+    if variable == "HSA_OVERRIDE_GFX_VERSION" and not overridden_target(text):
+        raise ValueError(f"the value {shown(text)} hides every GPU. Write three numbers, like 10.3.0, or remove it.")
     return text
 
 

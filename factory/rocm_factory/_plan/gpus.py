@@ -15,7 +15,7 @@ def described(gpu: Gpu) -> str:
 
 
 def judge_gpu(catalog: Catalog, rocm: Version, torch: str | None, gpu: Gpu) -> Remarks | Refusal:
-    known = next((each.gpus for each in catalog.targets if each.torch == torch and str(rocm) in each.rocm), None)
+    known = catalog.known_targets(rocm, torch)
     if known and gpu.target in known:
         return Remarks()
     if gpu.first_usable and rocm < Version(gpu.first_usable):

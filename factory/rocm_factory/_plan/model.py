@@ -1,6 +1,6 @@
 """What the planner decides."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -8,8 +8,6 @@ from packaging.version import Version
 
 from .._catalog.model import Build, Extension, OptionValue, Release
 from .._matrix.model import Additions, Cell, Matrix
-
-FLAVORS = ("runtime", "ci", "dev")
 
 
 @dataclass(frozen=True)
@@ -98,6 +96,9 @@ class Row:
     id: str
     resolved: Resolved
     additions: Additions
+
+    def long_compiles(self, flavors: Collection[str]) -> list[PlannedExtension]:
+        return [each for each in self.resolved.extensions if each.compiles and set(flavors) & set(each.facts.flavors)]
 
     def bake_target(self, flavor: str) -> str:
         return f"{self.id}-{flavor}".replace(".", "_")

@@ -28,7 +28,8 @@ def synchronise(root: Path, files: Mapping[str, str], folders: Sequence[str], wr
     """What differs between `files` and the generated files under `folders`; put right if `write`."""
     try:
         with _locked(root):
-            present = [path for folder in folders for path in _files_under(root, folder)]
+            found = [path for folder in folders for path in _files_under(root, folder)]
+            present = list(dict.fromkeys([*found, *(path + _STAGED for path in files if "/" not in path)]))
             changes = _compare(root, files, present)
             if write:
                 for path in present:
@@ -43,6 +44,10 @@ def synchronise(root: Path, files: Mapping[str, str], folders: Sequence[str], wr
         raise MachineError(
             f"cannot update {where}: {error.strerror}. Check its permissions and the free space."
         ) from None
+
+
+def is_foreign(root: Path, path: str) -> bool:
+    return os.path.lexists(root / path) and not _is_ours(root, path)
 
 
 @contextlib.contextmanager
@@ -72,7 +77,7 @@ def _files_under(root: Path, folder: str, depth: int = _DEPTH) -> Iterator[str]:
 
 
 def _compare(root: Path, files: Mapping[str, str], present: Sequence[str]) -> Changes:
-    changes = Changes(removed=[path for path in present if path not in files and _is_ours(root, path)])
+    changes = Changes(removed=sorted(path for path in present if path not in files and _is_ours(root, path)))
     folders = {str(parent) for path in files for parent in Path(path).parents[:-1]}
     foreign = [name for name in folders if (root / name).is_symlink() or _exists_but_no_folder(root / name)]
     for path, text in files.items():

@@ -1,0 +1,51 @@
+"""The doctor command."""
+
+import sys
+from collections import Counter
+from pathlib import Path
+
+import click
+
+from .._errors import MachineError
+from .common import engine_option, json_option, print_json, project_for, sysroot_option, wrapped
+
+
+@click.command()
+@click.argument("glob", required=False)
+@sysroot_option
+@engine_option
+@json_option
+@click.pass_obj
+def doctor(file: Path | None, glob: str | None, sysroot: Path, program: str | None, as_json: bool) -> None:
+    """Check this host's GPUs, driver, permissions and engine.
+
+    It judges them against the row that suits the host, of those that GLOB matches. It needs no ROCm.
+    """
+    from .._catalog import load_catalog
+    from .._docker.engine import find_engine
+    from .._host.choice import from_row
+    from .._host.doctor import examine, gpu_name
+    from .._host.facts import read_host
+    from .._plan.rows import select
+    from .._verify.findings import error, failed
+
+    catalog, plan = load_catalog(), project_for(file, None).plan
+    candidates = [from_row(catalog, row) for row in (select(plan, [glob]) if glob else plan).rows]
+    host, findings = read_host(catalog, sysroot), []
+    try:
+        engine = find_engine(program)
+    except MachineError as failure:
+        problem, _, fix = str(failure).rpartition(". ")
+        engine, findings = None, [error(f"{problem}.", fix)]
+    findings += examine(catalog, host, engine, bool(engine and engine.buildx_version()), candidates)
+    findings.sort(key=lambda finding: ("error", "warning", "info").index(finding.severity))
+    gpus = [{"gfx": gpu.gfx, "name": gpu_name(catalog, host, gpu), "render_node": gpu.render_node} for gpu in host.gpus]
+    if as_json:
+        print_json({"gpus": gpus, "findings": [finding._asdict() for finding in findings]})
+    else:
+        for (gfx, name), count in Counter((gpu["gfx"], gpu["name"]) for gpu in gpus).items():
+            first = next(gpu["render_node"] for gpu in gpus if gpu["gfx"] == gfx)
+            click.echo(f"GPU: {gfx}, {name}, {first}{f' and {count - 1} more nodes' * (count > 1)}")
+        for finding in findings:
+            click.echo(f"{wrapped(finding.problem, f'{finding.severity}: ')}\n{wrapped(finding.fix, '    fix: ')}")
+    sys.exit(int(failed(findings)))

@@ -1,0 +1,70 @@
+"""Gets `run` its image: the local one, or else a pulled one, or else a built one."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from .._catalog.model import Catalog
+from .._docker.builders import BuildOptions
+from .._docker.engine import Engine
+from .._docker.transfer import transfer
+from .._errors import FactoryError, MachineError
+from .._host.choice import Candidate
+from .._matrix.model import has_registry
+from .._plan.model import Row
+from .._project import Project
+from .._render.inputs import inputs_digest, inputs_of
+from .common import say
+from .images import build_rows, build_summary, warn_of_long_compiles
+
+
+def obtain(
+    catalog: Catalog,
+    engine: Engine,
+    project: Project,
+    chosen: Candidate,
+    flavor: str,
+    options: BuildOptions,
+    exact: bool,
+) -> None:
+    tag, row = project.tag(chosen.id, flavor), chosen.row
+    inputs = inputs_digest(catalog, project.plan.matrix, row, project.folder) if row else None
+    image = engine.inspect("image", tag)
+    if not image or (exact and inputs and inputs_of(image) != inputs):
+        failure = (
+            _pull(engine, f"{tag}-{inputs}" if exact and inputs else tag, tag) if has_registry(project.image) else None
+        )
+        if failure and not row:
+            raise failure
+        if row and (failure or not has_registry(project.image)):
+            say(f"{failure}\nBuilding it instead." if failure else f"There is no current {tag}; building it.")
+            _build(engine, project, row, flavor, options)
+        image = engine.inspect("image", tag)
+    if project.filename and image and inputs_of(image) not in (inputs, None):
+        say(f"warning: {tag} was made from other inputs than the matrix has now. Use --exact to get a current one.")
+
+
+def _pull(engine: Engine, name: str, tag: str) -> MachineError | None:
+    try:
+        transfer(engine, "pull", name, say)
+    except MachineError as error:
+        return error
+    engine.ask("tag", name, tag)
+    return None
+
+
+def _build(engine: Engine, project: Project, row: Row, flavor: str, options: BuildOptions) -> None:
+    if not project.filename:  # keep the built-in matrix's files out of the user's folder
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rocm-factory")
+        try:
+            cache.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise MachineError(f"cannot create {cache}: {error.strerror}. Set XDG_CACHE_HOME.") from None
+        project = replace(project, folder=cache)
+    warn_of_long_compiles([row], [flavor])
+    (built,) = build_rows(engine, project, [row], [flavor], options)
+    say(build_summary([built]))
+    if built.failure:
+        raise (MachineError if built.failure.machine else FactoryError)(
+            "there is no image to run. Mend the build first."
+        )

@@ -1,0 +1,130 @@
+"""Which row suits a host's GPUs, and why."""
+
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from packaging.version import InvalidVersion, Version
+
+from .._catalog.model import Catalog
+from .._errors import FactoryError
+from .._matrix.model import Cell, Needs
+from .._plan.cells import nearest
+from .._plan.gpus import described
+from .._plan.model import Row
+from .._verify.devices import HostGpu, choose_gpus, overridden_target
+
+_ROW_ID = re.compile(r"rocm([\d.]+)-py(\d\.\d+)-torch(\d[\w.]*)(-[\w.-]+)?")
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """A row of the matrix, or one that is known only from its published image."""
+
+    id: str
+    cell: Cell
+    gpus: tuple[str, ...]
+    kernels: tuple[str, ...]
+    """Also the other targets that its torch is known to hold."""
+    is_specific: bool = False
+    is_supported: bool = True
+    is_quick: bool = True
+    """It can be pulled, or built without a long compile."""
+    override: str | None = None
+    row: Row | None = None
+
+
+def from_row(catalog: Catalog, row: Row, flavor: str = "dev", is_pulled: bool = False) -> Candidate:
+    resolved = row.resolved
+    return Candidate(
+        row.id,
+        resolved.cell,
+        resolved.gpus,
+        _kernels(catalog, resolved.cell, resolved.gpus),
+        is_specific=resolved.gpus_listed,
+        is_supported=resolved.verdict == "supported",
+        is_quick=is_pulled or not row.long_compiles([flavor]),
+        override=row.additions.env.get("HSA_OVERRIDE_GFX_VERSION"),
+        row=row,
+    )
+
+
+def cell_of(row_id: str) -> Cell | None:
+    try:
+        return Cell(Version(match[1]), match[2], Version(match[3])) if (match := _ROW_ID.fullmatch(row_id)) else None
+    except InvalidVersion:
+        return None
+
+
+def from_labels(catalog: Catalog, labels: Mapping[str, str]) -> Candidate | None:
+    row_id, gpus = labels.get("rocm-factory.row", ""), tuple(labels.get("rocm-factory.gpus", "").split(","))
+    if not (cell := cell_of(row_id)):
+        return None
+    is_specific = labels.get("rocm-factory.gpus-listed") == "true"
+    return Candidate(row_id, cell, gpus, _kernels(catalog, cell, gpus), is_specific)
+
+
+def _kernels(catalog: Catalog, cell: Cell, gpus: tuple[str, ...]) -> tuple[str, ...]:
+    return (*gpus, *(catalog.known_targets(cell.rocm, cell.torch.base_version) or ()))
+
+
+def gpus_for(
+    catalog: Catalog, row: Candidate, present: Sequence[HostGpu], override: str | None = None
+) -> list[HostGpu]:
+    """Where the catalog does not know this torch's targets, a GPU that others have is worth a try before none."""
+    guesses = [] if catalog.known_targets(row.cell.rocm, row.cell.torch.base_version) else catalog.targets
+    for kernels in (row.kernels, [target for known in guesses for target in known.gpus]):
+        if chosen := choose_gpus(present, kernels, catalog.integrated_gpus, override or row.override):
+            return chosen
+    return []
+
+
+def best_for(
+    catalog: Catalog,
+    candidates: Sequence[Candidate],
+    targets: Sequence[str],
+    override: str | None,
+) -> tuple[Candidate, str]:
+    """The candidate and the reason. Among equals the first wins, since the matrix's order is its owner's preference."""
+    if not targets:
+        return candidates[0], "no AMD GPU was found, and it is the first row"
+    discrete = [target for target in dict.fromkeys(targets) if target not in catalog.integrated_gpus]
+    integrated = [target for target in dict.fromkeys(targets) if target in catalog.integrated_gpus]
+
+    def served(candidate: Candidate, wanted: Sequence[str], by: Sequence[str]) -> list[str]:
+        posing_as = overridden_target(override or candidate.override)
+        return [target for target in wanted if (posing_as or target) in by]
+
+    for wanted in (discrete, integrated):
+        if fitting := [each for each in candidates if served(each, wanted, each.kernels)]:
+
+            def rank(each: Candidate, wanted: Sequence[str] = wanted) -> tuple[int | bool, ...]:
+                counts = (len(served(each, wanted, by)) for by in (each.kernels, each.gpus))
+                return *counts, each.is_quick, each.is_supported, each.is_specific
+
+            best = max(fitting, key=rank)
+            how = "lists" if best.is_specific and served(best, wanted, best.gpus) else "has kernels for"
+            why = f"it is the first row that {how} your {', '.join(served(best, wanted, best.kernels))}"
+            if wanted is integrated and discrete:
+                why += f". {what_to_add(catalog, candidates[0].cell, discrete[0])}"
+            return best, why
+    raise FactoryError(what_to_add(catalog, candidates[0].cell, (discrete or integrated)[0]))
+
+
+def what_to_add(catalog: Catalog, near: Cell, target: str) -> str:
+    gpu = catalog.gpus.get(target)
+    start = f"no row has kernels for {described(gpu) if gpu else target}."
+    if gpu and (cells := nearest(catalog, near, Needs(gpus=(target,)))):
+        return f"{start} Add this block under `matrix`: {_block(cells[0], target, target)}"
+    if gpu and gpu.override and (cells := nearest(catalog, near, Needs(gpus=(gpu.override["gpu"],)))):
+        block = _block(
+            cells[0], target, gpu.override["gpu"], f", env: {{HSA_OVERRIDE_GFX_VERSION: {gpu.override['value']}}}"
+        )
+        return f"{start} AMD's wheels have none, but users report that this block under `matrix` works: {block}"
+    source = f" It needs torch from the {' or '.join(gpu.sources)} source." if gpu and gpu.sources else ""
+    return f"{start} No wheel in the catalog is known to have any.{source} Name a row to run it on the CPU."
+
+
+def _block(cell: Cell, name: str, target: str, more: str = "") -> str:
+    versions = f"rocm: {cell.rocm}, python: {cell.python}, torch: {cell.torch}"
+    return f"- {{name: {name}, {versions}, gpus: [{target}]{more}}}"

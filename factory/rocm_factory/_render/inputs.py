@@ -1,0 +1,63 @@
+"""What goes into a row's images, so that a change can be seen and a tag derived."""
+
+import hashlib
+import os
+from collections.abc import Iterable
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
+
+from .._catalog.model import Catalog
+from .._errors import MachineError
+from .._matrix.model import Matrix
+from .._plan.model import Row
+from .files import row_files, support_files
+
+INPUTS_LABEL = "rocm-factory.inputs"
+
+
+def inputs_of(image: Any) -> str | None:
+    """From an engine's description of an image. Only `rocm-factory build` sets the label."""
+    return (image["Config"].get("Labels") or {}).get(INPUTS_LABEL)
+
+
+def is_source(row: Row, path: str) -> bool:
+    """Whether the row's own steps take this file, or a folder above it, from the build context."""
+    patterns = row.additions.sources
+    return any(each == "." or fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in patterns)
+
+
+def inputs_digest(catalog: Catalog, matrix: Matrix, row: Row, folder: Path) -> str:
+    """Covers the generated files and the user's files that they copy; not what the build downloads."""
+    digest = hashlib.sha256()
+    for path, text in sorted((support_files(matrix) | row_files(catalog, matrix, row)).items()):
+        digest.update(f"{path}\0{text}\0".encode())
+    try:
+        for path in _context_files(row, folder):
+            digest.update(os.fsencode(f"{path}\0{_fingerprint(folder / path)}\0"))
+    except OSError as error:
+        raise MachineError(
+            f"cannot read {error.filename}: {error.strerror}. Mend it, or add it to .dockerignore."
+        ) from None
+    return digest.hexdigest()[:16]
+
+
+def _context_files(row: Row, folder: Path) -> Iterable[str]:
+    if not row.additions.sources:
+        return []
+    from docker.utils.build import exclude_paths
+
+    ignore = folder / ".dockerignore"
+    lines = ignore.read_text(encoding="utf-8-sig", errors="replace").splitlines() if ignore.exists() else []
+    patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
+    paths = exclude_paths(str(folder), [*patterns, ".git", ".rocm-factory"])
+    return sorted(path for path in paths if is_source(row, path))
+
+
+def _fingerprint(path: Path) -> str:
+    if path.is_symlink():
+        return f"link {path.readlink()}"
+    if not path.is_file():
+        return ""
+    with path.open("rb") as file:
+        return f"{bool(path.stat().st_mode & 0o100)} {hashlib.file_digest(file, 'sha256').hexdigest()}"

@@ -1,0 +1,41 @@
+"""The templates, and the filters that keep a value a value."""
+
+import json
+import re
+import shlex
+import textwrap
+from functools import cache
+
+import jinja2
+
+from .._shipped import shipped
+
+
+def template(name: str) -> jinja2.Template:
+    return _environment(name.startswith("workflows/")).get_template(name)
+
+
+@cache
+def _environment(for_workflows: bool) -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(shipped("templates")),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+        auto_reload=False,
+        # GitHub's own expressions use {{ }}.
+        variable_start_string="[=" if for_workflows else "{{",
+        variable_end_string="=]" if for_workflows else "}}",
+    )
+    environment.filters |= {"shell": shlex.quote, "quoted": _quoted, "comment": _comment, "yaml": json.dumps}
+    return environment
+
+
+def _quoted(text: str) -> str:
+    """Text for ENV, ARG or LABEL, in which nothing is expanded."""
+    return '"' + re.sub(r'([\\"$])', r"\\\1", text) + '"'
+
+
+@cache
+def _comment(text: str) -> str:
+    return textwrap.fill(text, 116, initial_indent="# - ", subsequent_indent="#   ", break_long_words=False)

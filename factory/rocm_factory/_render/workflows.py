@@ -1,0 +1,54 @@
+"""CI definitions for GitHub Actions and GitLab."""
+
+import re
+import shlex
+
+from .. import __version__
+from .._errors import InputError, shown
+from .._matrix.model import has_registry
+from .._plan.jobs import GITHUB_RUNNER, is_runnable, runner_of
+from .._plan.model import Plan
+from .jinja import template
+from .ownership import with_comment
+from .places import qualified, row_folder, support_folder
+
+
+def workflows(plan: Plan, filename: str) -> dict[str, str]:
+    matrix, ci = plan.matrix, plan.matrix.ci
+    wanted = {matrix.outputs.github: "github-images", matrix.outputs.gitlab: "gitlab"}
+    if matrix.outputs.github and ci.test:
+        wanted[re.sub(r"(-images)?\.ya?ml$", "-tests.yml", matrix.outputs.github)] = "github-tests"
+    if any(wanted) and not re.fullmatch(r"\w[\w.-]*", filename):
+        raise InputError(f"a workflow cannot name the file {shown(filename)}. Rename it with letters, digits, . and -.")
+    jobs = [
+        {
+            "id": row.id,
+            "runner": runner_of(row, ci),
+            "changes": [
+                f"{row_folder(matrix, row)}/*",
+                f"{support_folder(matrix)}/**/*",
+                *_globs(row.additions.sources),
+            ],
+        }
+        for row in plan.rows
+        if is_runnable(row, ci)
+    ]
+    facts = {
+        "ci": ci,
+        "version": __version__,
+        "tool": "rocm-factory" if filename == "matrix.yaml" else f"rocm-factory -f {shlex.quote(filename)}",
+        "flavors": " ".join(f"--flavor {flavor}" for flavor in ci.flavors),
+        "registry": qualified(matrix.image).partition("/")[0] if has_registry(matrix.image) else None,
+        "github_runner": GITHUB_RUNNER,
+        "jobs": jobs,
+        "waiting": [row.id for row in plan.rows if not is_runnable(row, ci)],
+    }
+    return {
+        path: with_comment(path, template(f"workflows/{name}.yml.j2").render(facts))
+        for path, name in wanted.items()
+        if path
+    }
+
+
+def _globs(sources: tuple[str, ...]) -> list[str]:
+    return [glob for source in sources for glob in (["**/*"] if source == "." else [source, f"{source}/**/*"])]
