@@ -11,7 +11,7 @@ run: $(VENV)/.run
 
 # Set up, and run the tests. Those that need an engine use your Docker, or start a private one as root.
 test: $(VENV)/.dev
-	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
+	$(BIN)/pytest -n 4 --dist loadfile --no-loadscope-reorder --durations=10
 
 test-fast: $(VENV)/.dev
 	$(BIN)/pytest -m 'not engine and not slow'

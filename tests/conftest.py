@@ -10,6 +10,12 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files start first, so that parallel workers finish together."""
+    first = ["test_workflows", "test_extensions", "test_podman", "test_failing_builds", "test_registry"]
+    items.sort(key=lambda item: first.index(item.path.stem) if item.path.stem in first else len(first))
+
+
 def pytest_configure_node(node):
     """Parallel workers share the engine and the mirror of the process that started them."""
     node.workerinput["rig"] = started(node.config)

@@ -28,10 +28,16 @@ class Project:
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(text)
 
-    def start(self, *arguments, env=None, program=SCRIPTS / "rocm-factory"):
-        command, pipe = [program, *map(str, arguments)], subprocess.PIPE
+    def start(self, *arguments, env=None, program=SCRIPTS / "rocm-factory", prefix=()):
+        command, pipe = [*prefix, program, *map(str, arguments)], subprocess.PIPE
         return subprocess.Popen(
-            command, cwd=self.folder, env=self.env | (env or {}), stdout=pipe, stderr=pipe, text=True
+            command,
+            cwd=self.folder,
+            env=self.env | (env or {}),
+            stdin=subprocess.DEVNULL,
+            stdout=pipe,
+            stderr=pipe,
+            text=True,
         )
 
     def run(self, *arguments, expect=0, **options):

@@ -1,12 +1,14 @@
 """A real engine, the stand-in upstream, and the images that several test files look at."""
 
+from functools import partial
+
 import pytest
 
 from helpers import REPOSITORY, Project
 from rig.downloads import Unavailable
 from rig.engine import Engine
 from rig.session import IMAGE, started
-from rig.upstream import Upstream, build_standin_images
+from rig.upstream import ROCM_IMAGE, Upstream, build_standin_images
 
 
 @pytest.fixture(scope="session")
@@ -33,12 +35,12 @@ def upstream(rig):
 def project(engine, upstream, tmp_path_factory):
     """Makes a project whose builds reach the stand-ins, and whose tags are not the user's."""
 
-    def make(matrix, files=None):
+    def make(matrix, files=None, image=IMAGE, engine=engine):
         made = Project(
-            tmp_path_factory.mktemp("project"), f"image: {IMAGE}\n{matrix}", engine.env | upstream.env, files
+            tmp_path_factory.mktemp("project"), f"image: {image}\n{matrix}", engine.env | upstream.env, files
         )
-        made.tag = lambda row, flavor: f"{IMAGE}:{row}-{flavor}"
-        made.build = lambda *arguments, **options: made.run("build", "--min-free-gb=2", *arguments, **options)
+        made.tag = lambda row, flavor: f"{image}:{row}-{flavor}"
+        made.build = partial(made.run, "build")
         return made
 
     return make
@@ -51,3 +53,11 @@ def shipped(project):
     made.output = made.build("--flavor=all")
     made.row = "rocm7.2.0-py3.12-torch2.9.1"
     return made
+
+
+@pytest.fixture(scope="session")
+def devices(engine):
+    """For tests that need the private engine's stand-in GPU nodes."""
+    probe = ["run", "--rm", "--pull=never", "--network=none", "--device=/dev/kfd", ROCM_IMAGE, "sh", "-c"]
+    if not engine.succeeds(*probe, "test $(stat -c %t:%T /dev/kfd) = 1:3"):
+        raise Unavailable("only the private engine has stand-in GPU device nodes")

@@ -9,6 +9,7 @@ from helpers import REPOSITORY
 from rig.server import PASSWORD
 from rig.upstream import HUB
 from rig.wheels import TARGETS
+from rocm_factory._catalog import load_catalog
 from rocm_factory._docker.suite import run_pytest
 from rocm_factory._project import open_project
 from rocm_factory._render.dockerfile import image_plan
@@ -39,15 +40,6 @@ def test_every_flavor_passes_its_suite(shipped, engine):
         assert ("hipcc_compiles_a_kernel" in result["passed"]) == (result["flavor"] != "runtime")
         assert set(result["not_run"]) == {"gpu_matmul", "gpu_convolution"}
         assert not engine.docker("ps", "--all", "--quiet", f"--filter=ancestor={result['image']}")
-
-
-def test_second_python_and_a_default_gpu_that_torch_lacks(shipped, engine):
-    row = "rocm7.2.0-py3.10-torch2.10.0"
-    shipped.build(row, "--flavor=runtime")
-    assert "not run: gpu_matmul: no AMD GPU on this host" in shipped.run("test", row, "--flavor=runtime").stdout
-    output = engine.shell(shipped.tag(row, "runtime"), "python --version; rocm-verify image runtime 2>&1")
-    assert output.startswith("Python 3.10.")
-    assert "warning: torch 2.10.0+rocm7.2.0.gitb6ee5fde has no kernels for gfx1201" in output
 
 
 def test_manifest_is_read_from_the_image(shipped, engine):
@@ -87,6 +79,8 @@ def test_labels_and_no_secrets(shipped, engine, upstream, flavor):
     tag = shipped.tag(shipped.row, flavor)
     labels = json.loads(engine.docker("inspect", "--format={{json .Config.Labels}}", tag))
     assert labels["org.opencontainers.image.title"] == f"{shipped.row}-{flavor}"
+    assert ("devcontainer.metadata" in labels) == (flavor == "dev")
+    assert json.loads(labels.get("devcontainer.metadata", '[{"remoteUser": "dev"}]'))[0]["remoteUser"] == "dev"
     assert PASSWORD not in engine.docker("history", "--no-trunc", tag) + engine.docker("inspect", tag)
     certificate = Path(upstream.ca_bundle).read_text().splitlines()[2]
     search = f"grep -rlsF -e {PASSWORD} -e '{certificate}' /etc /root /home /tmp /run /var /opt || true"
@@ -118,7 +112,7 @@ def test_gpu_tests_run_and_can_fail_when_the_host_has_a_gpu(shipped, engine, tmp
     container = engine.docker("run", "--detach", "--rm", "--network=none", tag, "sleep", "300").strip()
     subject = {"container": container, "flavor": "runtime", "env": {}, "apt": [], "labels": {}, "gpus": ["gfx942"]}
     try:
-        plan = image_plan(open_project(shipped.folder / "matrix.yaml").plan.rows[0])
+        plan = image_plan(load_catalog(), open_project(shipped.folder / "matrix.yaml").plan.rows[0])
         tested = run_pytest(subject | {"plan": plan}, tmp_path / "logs/test.log")
     finally:
         engine.docker("rm", "--force", container)

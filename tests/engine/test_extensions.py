@@ -6,6 +6,7 @@ import pytest
 
 pytestmark = pytest.mark.engine
 ROW = "rocm7.2.0-py3.12-torch2.9.1-instinct"
+FLAVORS = ("--flavor=runtime", "--flavor=dev")  # the last test has ci
 
 PROGRAM = """
 #include <ck/ck.hpp>
@@ -43,7 +44,7 @@ matrix:
       - xformers: {{repo: "https://github.com/stand-in/xformers.git", ref: good, ck_commit: {upstream.ck_pin}}}
       - composable_kernel: {{operators: [transpose], dtypes: [fp16], gpus: [gfx942]}}
 """)
-    made.output = made.build("--flavor=all")
+    made.output = made.build(*FLAVORS)
     return made
 
 
@@ -51,14 +52,14 @@ def test_the_warning_about_compiling_comes_first(instinct):
     assert instinct.output.stderr.startswith(f"warning: {ROW} compiles xformers for gfx90a, gfx942")
 
 
-def test_every_flavor_passes_its_suite(instinct):
-    for result in instinct.json("test", "--flavor=all")["images"]:
+def test_the_suites_pass(instinct):
+    for result in instinct.json("test", *FLAVORS)["images"]:
         assert ("program_links_against_composable_kernel" in result["passed"]) == (result["flavor"] != "runtime")
         assert "gpu_xformers_attention" in result["not_run"]
 
 
 def test_kernels_are_in_the_image(instinct, engine):
-    tag = instinct.tag(ROW, "ci")
+    tag = instinct.tag(ROW, "dev")
     found = json.loads(engine.shell(tag, "cat /opt/rocm-factory/manifest.json"))["extensions"]
     assert found["composable_kernel"]["libraries"] == {
         "/opt/composable_kernel/lib/libdevice_other_operations.a": ["gfx942"]
@@ -71,7 +72,7 @@ def test_kernels_are_in_the_image(instinct, engine):
 
 
 def test_rocms_own_copy_is_untouched(instinct, engine):
-    assert "that ROCm ships" in engine.shell(instinct.tag(ROW, "ci"), "cat /opt/rocm/include/ck/ck.hpp")
+    assert "that ROCm ships" in engine.shell(instinct.tag(ROW, "dev"), "cat /opt/rocm/include/ck/ck.hpp")
 
 
 def test_a_cmake_project_finds_and_calls_the_built_kernels(instinct, engine):

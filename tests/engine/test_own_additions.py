@@ -18,7 +18,7 @@ AWKWARD = r""" $HOME ${PATH} $(touch /injected) `id` "double" 'single' <<EOF \n 
 
 @pytest.fixture(scope="module")
 def own(project):
-    """On the oldest Python in the catalog, which the checks inside the image must run on too."""
+    """On a second Python, the oldest in the catalog, which the checks inside the image must run on too."""
     made = project(
         f"""
 matrix:
@@ -48,8 +48,9 @@ def test_additions_reach_the_image_as_plain_text(own, engine):
 
 
 def test_the_suite_passes(own):
-    (result,) = own.json("test", "--flavor=runtime")["images"]
-    assert "matrix_additions_are_there" in result["passed"]
+    output = own.run("test", "--flavor=runtime").stdout
+    assert output.startswith(f"passed  {own.tag(ROW, 'runtime')}: 7 passed, 0 failed, 2 not run")
+    assert "not run: gpu_matmul: no AMD GPU" in output
 
 
 @pytest.mark.parametrize(

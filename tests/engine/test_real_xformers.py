@@ -14,7 +14,7 @@ from rig.wheels import STANDINS
 
 pytestmark = pytest.mark.slow
 ROW = "rocm7.2.0-py3.12-torch2.9.1"
-UNIT = "fmha_batched_infer_fp16_no_mask_no_bias_no_dropout_maxk_32"
+UNIT = "fmha_grouped_forward_fp16_no_mask_no_bias_has_dropout_maxk_64"  # a small one: with dropout there is no split-KV
 
 
 @pytest.fixture(scope="module")

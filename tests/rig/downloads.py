@@ -145,3 +145,16 @@ def debian_mirror():
 
 def forky_packages(name, packages):
     return debian_packages(name, packages, f"deb [signed-by={_keyring()}] {debian_mirror()} forky main\n")
+
+
+def devcontainer_cli():
+    """The command of the real Dev Containers CLI."""
+    node = conda_program("nodejs", "22")
+    env = os.environ | {"PATH": f"{node}{os.pathsep}{os.environ['PATH']}"}
+    folder = cached(
+        "devcontainers-0.92.0",
+        lambda folder: run(
+            node / "npm", "install", "--ignore-scripts", "--prefix", folder, "@devcontainers/cli@0.92.0", env=env
+        ),
+    )
+    return [node / "node", folder / "node_modules/@devcontainers/cli/devcontainer.js"]

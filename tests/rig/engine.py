@@ -1,5 +1,6 @@
 """A Docker engine for the tests: the user's if one answers, otherwise a private one."""
 
+import json
 import os
 import shutil
 import subprocess
@@ -11,6 +12,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .downloads import Unavailable, debian_packages, forky_packages, run
+from .wheels import STANDINS
 
 
 @dataclass
@@ -33,6 +35,11 @@ class Engine:
         return self.docker("run", "--rm", "--pull=never", "--network=host", *flags, image, "sh", "-ec", script)
 
 
+def with_standin_devices(scratch):
+    """The start of a command that sees stand-in GPU nodes in a /dev of its own. Its mounts end with it."""
+    return ["unshare", "--mount", "--propagation=private", "sh", str(STANDINS / "with-devices.sh"), str(scratch)]
+
+
 @contextmanager
 def any_engine():
     own = Engine(dict(os.environ))
@@ -44,7 +51,7 @@ def any_engine():
 
 
 @contextmanager
-def private_engine():
+def private_engine(containerd_store=False):
     if sys.platform != "linux" or os.geteuid() != 0:
         raise Unavailable("no Docker engine answers, and starting a private one needs root on Linux")
     docker = forky_packages("docker", ["docker.io", "docker-cli", "containerd", "docker-buildx"])
@@ -52,7 +59,7 @@ def private_engine():
     home = Path(tempfile.mkdtemp(prefix="rf-engine-"))  # short, because socket paths are limited to 108 bytes
     (home / "config/cli-plugins").mkdir(parents=True)
     (home / "config/cli-plugins/docker-buildx").symlink_to(next(docker.rglob("cli-plugins/docker-buildx")))
-    (home / "daemon.json").write_text("{}")
+    (home / "daemon.json").write_text(json.dumps({"features": {"containerd-snapshotter": containerd_store}}))
     folders = [root / sub for root in (docker, runc) for sub in ("usr/bin", "usr/sbin")]
     engine = Engine(
         {name: value for name, value in os.environ.items() if not name.startswith("DOCKER_")}
@@ -63,7 +70,9 @@ def private_engine():
         }
     )
     command = [
-        *("unshare", "--mount", "--propagation=private", "dockerd"),  # its mounts end with it
+        *with_standin_devices(home / "dev"),
+        "dockerd",
+        f"--containerd-namespace={home.name.replace('_', '')}x",
         f"--host={engine.env['DOCKER_HOST']}",
         f"--config-file={home}/daemon.json",
         f"--data-root={home}/data",

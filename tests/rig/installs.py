@@ -18,12 +18,16 @@ def _install(folder, requirement):
     return folder / "venv/bin/rocm-factory"
 
 
-def install_wheel(folder):
+def build_wheel(folder):
     """By way of the sdist, so that both are shown to be whole."""
     run(sys.executable, "-m", "hatchling", "build", "--target=sdist", f"--directory={folder}", cwd=REPOSITORY)
     wheel = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--no-build-isolation", "--no-cache-dir"]
     run(*wheel, f"--wheel-dir={folder}", *folder.glob("*.tar.gz"))
-    return _install(folder, *folder.glob("*.whl"))
+    return next(folder.glob("*.whl"))
+
+
+def install_wheel(folder):
+    return _install(folder, build_wheel(folder))
 
 
 def install_from_git(folder):

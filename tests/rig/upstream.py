@@ -3,6 +3,7 @@
 import os
 import shutil
 import ssl
+import subprocess
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,7 +11,7 @@ from pathlib import Path
 import trustme
 
 from . import repositories, wheels
-from .downloads import conda_program, debian_rootfs
+from .downloads import conda_program, debian_rootfs, run
 from .server import PASSWORD, USER, serving
 
 HUB = "localhost/rocm-factory-stand-in"
@@ -18,6 +19,7 @@ ROCM_IMAGE = f"{HUB}/rocm/dev-ubuntu-24.04:7.2-complete"
 IMAGES = {
     "ubuntu": [f"{HUB}/library/ubuntu:24.04"],
     "micromamba": [f"{HUB}/mambaorg/micromamba:2.3.3"],
+    "sbom-scanner": [f"{HUB}/docker/buildkit-syft-scanner:stable-1"],
     # One image under several names, so that their rows share build layers.
     "rocm": [ROCM_IMAGE, f"{HUB}/rocm/dev-ubuntu-24.04:7.2.4-complete"],
 }
@@ -48,6 +50,7 @@ class Upstream:
             "ROCM_FACTORY_CA_BUNDLE": self.ca_bundle,
             "ROCM_FACTORY_NETRC": self.netrc,
             "ROCM_FACTORY_NETWORK": "host",
+            "ROCM_FACTORY_MIN_FREE_GB": "2",
         }
 
 
@@ -78,3 +81,8 @@ def company_files(folder):
     ca_bundle.write_bytes(authority.cert_pem.bytes() + (Path(machines_own).read_bytes() if machines_own else b""))
     netrc.write_text(f"machine 127.0.0.1 login {USER} password {PASSWORD}\n")
     return authority, ca_bundle, netrc
+
+
+def copy_images(engine, other_program, other_env, names):
+    with subprocess.Popen(["docker", "save", *names], env=engine.env, stdout=subprocess.PIPE) as saving:
+        run(*other_program, "load", stdin=saving.stdout, env=other_env)

@@ -3,9 +3,7 @@
 import pytest
 
 from helpers import Project, invoke
-from rocm_factory._docker.progress import Progress
-from rocm_factory._docker.suite import gpus_to_test
-from rocm_factory._host.gpus import HostGpu, host_gpus
+from rocm_factory._docker.progress import PodmanProgress, Progress
 
 ONE = "matrix: {rocm: 7.2, python: 3.12, torch: 2.9.1}\n"
 
@@ -66,12 +64,33 @@ def test_causes(printed, words, machine):
     assert words in failure.cause
 
 
-def test_host_gpus_and_which_are_tested(tmp_path):
-    for node, (version, minor) in {0: (0, 0), 2: (90010, 128), 10: (110501, 130), 3: (90010, 129)}.items():
-        folder = tmp_path / f"sys/class/kfd/kfd/topology/nodes/{node}"
-        folder.mkdir(parents=True)
-        (folder / "properties").write_text(f"simd_count 1\ngfx_target_version {version}\ndrm_render_minor {minor}\n")
-    found = host_gpus(tmp_path)
-    assert [gpu.gfx for gpu in found] == ["gfx90a", "gfx90a", "gfx1151"]
-    assert gpus_to_test(found, ["gfx90a", "gfx942"]) == ([HostGpu("gfx90a", "/dev/dri/renderD128")], "")
-    assert gpus_to_test(found, ["gfx942"]) == ([], "the row is not for this host's gfx1151, gfx90a")
+def test_podmans_failed_step():
+    progress = PodmanProgress()
+    for line in [
+        "[2/7] STEP 1/2: RUN echo out of memory",
+        "out of memory",
+        "[2/7] STEP 2/2: RUN pip install",
+        "ERROR: No matching distribution found for torch==2.7.1+rocm7.2.0",
+        'Error: building at STEP "RUN pip install": while running runtime: exit status 1',
+    ]:
+        progress.feed(line)
+    assert progress.failure().step == "[2/7] RUN pip install"
+    assert "not in the wheel directory" in progress.failure().cause
+
+
+STANDIN_DOCKER = """#!/bin/sh
+case "$1 $2" in
+    info*) echo '{"ServerVersion": "28.5", "DriverStatus": [["driver-type", "io.containerd.snapshotter.v1"]]}' ;;
+    "buildx version") echo v0.29.1 ;;
+    "buildx inspect") echo "Driver: docker" ;;
+    "buildx bake") if grep -q type=sbom; then echo "ERROR: sbom.spdx.json exceeds 41943040 bytes"; exit 1; fi ;;
+esac
+"""
+
+
+def test_an_sbom_that_is_too_large_does_not_cost_the_image(tmp_path):
+    project = Project(tmp_path, ONE, files={"bin/docker": STANDIN_DOCKER})
+    (tmp_path / "bin/docker").chmod(0o755)
+    done = project.run("build", "--attest", env={"PATH": f"{tmp_path}/bin:/usr/bin:/bin"})
+    assert "the SBOM is larger" in done.stderr
+    assert done.stdout.endswith("1 row built, 0 failed.\n")

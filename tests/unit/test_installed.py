@@ -12,3 +12,4 @@ def test_an_installed_copy_renders_the_built_in_matrix(tmp_path, install):
     empty.mkdir()
     subprocess.run([program, "render"], cwd=empty, check=True)
     assert subprocess.run(["diff", "-r", empty / "images", REPOSITORY / "images"]).returncode == 0
+    assert sorted(path.name for path in empty.iterdir()) == [".devcontainer", "images"]

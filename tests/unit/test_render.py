@@ -58,6 +58,7 @@ def test_users_files_stay_even_a_copy_of_a_generated_one(matrix):
         (folder / path).write_bytes(content)
     matrix(ONE)
     assert json.loads(invoke("render", "--json").stdout)["removed"] == [
+        f".devcontainer/{OTHER_ROW.removeprefix('images/')}/devcontainer.json",
         f"{OTHER_ROW}/Dockerfile",
         f"{OTHER_ROW}/plan.json",
     ]

@@ -1,4 +1,4 @@
-# Stand-ins for ubuntu:24.04, mambaorg/micromamba and AMD's rocm/dev-ubuntu-*-complete.
+# Stand-ins for ubuntu:24.04, mambaorg/micromamba, Docker's SBOM scanner and AMD's rocm/dev-ubuntu-*-complete.
 FROM scratch AS ubuntu
 ADD rootfs.tar /
 RUN useradd --uid 1000 --create-home ubuntu \
@@ -7,6 +7,10 @@ CMD ["/bin/bash"]
 
 FROM scratch AS micromamba
 COPY micromamba /bin/micromamba
+
+FROM ubuntu AS sbom-scanner
+COPY --chmod=755 scan.sh /
+ENTRYPOINT ["/scan.sh"]
 
 # Debian's real HIP compiler, which lives in /usr. Like AMD's image, this has no git, cmake or venv module.
 FROM ubuntu AS hipcc

@@ -7,4 +7,5 @@ RUN torch=$(/usr/bin/python3 -c 'import torch; print(torch.__path__[0])') \
  && sed -i 's/^ROCM_HOME = .*/ROCM_HOME = "\/opt\/rocm"/' "$torch/utils/cpp_extension.py"
 COPY --chmod=755 ninja /stand-in/
 RUN ln -s /usr/bin/python3 /stand-in/python && ln -s /usr/bin/pip /compile-jobs /stand-in/
-ENV PATH=/stand-in:$PATH
+# This torch is newer than the one that the sdist was made for, and its headers need C++20.
+ENV PATH=/stand-in:$PATH HIPCC_COMPILE_FLAGS_APPEND=-std=c++20
