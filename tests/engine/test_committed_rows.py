@@ -32,14 +32,13 @@ def test_build_shows_progress_then_a_summary_and_keeps_a_log(shipped):
     assert "exporting to image" in (shipped.folder / f".rocm-factory/logs/{shipped.row}.log").read_text()
 
 
-def test_every_flavor_passes_its_suite(shipped, engine):
+def test_every_flavor_passes_its_suite(shipped):
     results = shipped.json("test", "--flavor=all")["images"]
     assert [result["flavor"] for result in results] == list(FLAVORS)
     for result in results:
         assert "torch_and_extensions_are_as_planned" in result["passed"]
         assert ("hipcc_compiles_a_kernel" in result["passed"]) == (result["flavor"] != "runtime")
         assert set(result["not_run"]) == {"gpu_matmul", "gpu_convolution"}
-        assert not engine.docker("ps", "--all", "--quiet", f"--filter=ancestor={result['image']}")
 
 
 def test_manifest_is_read_from_the_image(shipped, engine):

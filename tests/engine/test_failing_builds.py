@@ -83,11 +83,15 @@ def test_the_summary_for_people(failing):
     assert summary.endswith("1 row built, 1 failed.\n")
 
 
-def test_an_untrusted_mirror_is_the_machines_fault(failing, upstream, tmp_path):
-    """Without the company's CA. The row is one whose download is in no cache, since it never succeeds."""
-    others = tmp_path / "others.pem"
-    others.write_text("-----BEGIN" + "-----BEGIN".join(Path(upstream.ca_bundle).read_text().split("-----BEGIN")[2:]))
-    assert "--ca-bundle" in failing.build("*-no-commit", "--ca-bundle", others, "--flavor=ci", expect=3).stdout
+def test_an_untrusted_mirror_is_the_machines_fault(project, upstream):
+    """In a first step of its own: builds that run a step at the same time share it, with either one's secrets."""
+    fetch = f"python3 -c \"import urllib.request as r; r.urlopen('{upstream.url}')\""
+    made = project(
+        "matrix: {rocm: 7.2, python: 3.12, torch: 2.9.1, steps: {before: fetch}}",
+        {"fetch": f"RUN --mount=type=secret,id=ca-bundle online {fetch}"},
+    )
+    assert "--ca-bundle" in made.build("--flavor=ci", env={"ROCM_FACTORY_CA_BUNDLE": ""}, expect=3).stdout
+    assert "HTTP Error 401" in made.build("--flavor=ci", expect=1).stdout  # with the CA, it gets as far as the password
 
 
 def test_too_little_disk_is_said_before_anything_is_written(project):

@@ -38,7 +38,8 @@ def podman(engine, tmp_path):
     env = engine.env | settings | {"PATH": f"{tmp_path}:{engine.env['PATH']}:{programs}"}
     isolated = with_standin_devices(tmp_path / "dev")
     copy_images(engine, [*isolated, "podman"], env, [ROCM_IMAGE, *IMAGES["micromamba"]])
-    return Engine(env), isolated
+    yield Engine(env), isolated
+    shutil.rmtree(tmp_path / "root", ignore_errors=True)
 
 
 def test_run_builds_the_row_and_passes_the_gpu(project, podman, tmp_path):

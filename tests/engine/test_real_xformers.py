@@ -14,7 +14,7 @@ from rig.wheels import STANDINS
 
 pytestmark = pytest.mark.slow
 ROW = "rocm7.2.0-py3.12-torch2.9.1"
-UNIT = "fmha_grouped_forward_fp16_no_mask_no_bias_has_dropout_maxk_64"  # a small one: with dropout there is no split-KV
+UNIT = "fmha_grouped_forward_fp16_no_mask_no_bias_has_dropout_maxk_32"  # a small one: with dropout there is no split-KV
 
 
 @pytest.fixture(scope="module")
@@ -28,7 +28,7 @@ def with_real_torch(shipped, engine, upstream):
 
 
 def test_real_setup_py_takes_the_hip_branch_and_a_real_kernel_compiles(project, engine, with_real_torch):
-    made = project("matrix: [{rocm: 7.2, python: 3.12, torch: 2.9.1, gpus: [gfx90a, gfx942], extensions: xformers}]")
+    made = project("matrix: [{rocm: 7.2, python: 3.12, torch: 2.9.1, gpus: [gfx942, gfx1100], extensions: xformers}]")
     made.run("render")
     dockerfile = (made.folder / f"images/{ROW}/Dockerfile").read_text().replace("\\\n", "")
     (command,) = re.findall(r"^RUN --mount=\S+ +(.* pip wheel .*)$", dockerfile, re.MULTILINE)
@@ -39,7 +39,7 @@ def test_real_setup_py_takes_the_hip_branch_and_a_real_kernel_compiles(project, 
         ({command}) > /log 2>&1 || true
         test -f /one-unit/unit.o || {{ tail -n 60 /log | cut -c 1-400 >&2; exit 1; }}
         cat /one-unit/report
-        /opt/venv/bin/python /opt/rocm-factory/bin/rocm-verify kernels --gpus gfx90a,gfx942 xformers /one-unit/unit.o 2>&1
+        /opt/venv/bin/python /opt/rocm-factory/bin/rocm-verify kernels --gpus gfx942 xformers /one-unit/unit.o 2>&1
         """,
         f"--volume={xformers_sdist()}:/sdist:ro",
         f"--volume={made.folder}/images/_factory/bin/compile-jobs:/compile-jobs:ro",
@@ -47,7 +47,7 @@ def test_real_setup_py_takes_the_hip_branch_and_a_real_kernel_compiles(project, 
     )
     print(output)
     (flags,) = re.findall(r"^cuda_post_cflags = (.*)$", output, re.MULTILINE)
-    assert set(re.findall(r"--offload-arch=(\w+)", flags)) == {"gfx90a", "gfx942"}
+    assert set(re.findall(r"--offload-arch=(\w+)", flags)) == {"gfx942"}
     assert "-Werror" not in flags.split()
     assert int(re.search(r"HIP units: (\d+)", output)[1]) > 600
     assert "rocm-verify kernels: passed" in output

@@ -23,6 +23,8 @@ class Unavailable(Exception):
 
 
 def run(*command, **options):
+    if not shutil.which(command[0], path=options.get("env", os.environ).get("PATH")):
+        raise Unavailable(f"{command[0]} is not installed")
     done = subprocess.run([str(word) for word in command], capture_output=True, text=True, **options)
     assert done.returncode == 0, f"{command} exited with {done.returncode}\n{done.stdout[-3000:]}{done.stderr[-3000:]}"
     return done.stdout
@@ -121,6 +123,8 @@ def debian_rootfs():
     """A tar of a minimal Debian forky, the first release with a HIP compiler new enough."""
 
     def make(folder):
+        if os.geteuid() and subprocess.run(["sh", "-c", "unshare --map-auto -r true"], capture_output=True).returncode:
+            raise Unavailable("making the stand-in base image needs root, or user namespaces and the uidmap package")
         # mmdebstrap reads the keyring as another user, who cannot enter a home folder.
         with tempfile.TemporaryDirectory() as readable:
             os.chmod(readable, 0o755)

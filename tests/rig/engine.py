@@ -59,7 +59,9 @@ def private_engine(containerd_store=False):
     home = Path(tempfile.mkdtemp(prefix="rf-engine-"))  # short, because socket paths are limited to 108 bytes
     (home / "config/cli-plugins").mkdir(parents=True)
     (home / "config/cli-plugins/docker-buildx").symlink_to(next(docker.rglob("cli-plugins/docker-buildx")))
-    (home / "daemon.json").write_text(json.dumps({"features": {"containerd-snapshotter": containerd_store}}))
+    # By default the build cache is pruned once the disk is 80% full, and shared steps would be built again.
+    settings = {"features": {"containerd-snapshotter": containerd_store}, "builder": {"gc": {"enabled": False}}}
+    (home / "daemon.json").write_text(json.dumps(settings))
     folders = [root / sub for root in (docker, runc) for sub in ("usr/bin", "usr/sbin")]
     engine = Engine(
         {name: value for name, value in os.environ.items() if not name.startswith("DOCKER_")}

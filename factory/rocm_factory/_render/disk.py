@@ -12,6 +12,7 @@ from .ownership import HEAD_BYTES, is_marked
 
 _STAGED = ".rocm-factory-staged"
 _DEPTH = 3
+_SUFFIXES = ("", ".json", ".py", ".yml", ".yaml", _STAGED)  # a project's images/ may also hold a data set
 
 
 @dataclass
@@ -71,7 +72,8 @@ def _files_under(root: Path, folder: str, depth: int = _DEPTH) -> Iterator[str]:
         return
     for entry in sorted(os.scandir(root / folder), key=lambda entry: entry.name):
         if entry.is_file(follow_symlinks=False):
-            yield f"{folder}/{entry.name}"
+            if os.path.splitext(entry.name)[1] in _SUFFIXES:
+                yield f"{folder}/{entry.name}"
         else:
             yield from _files_under(root, f"{folder}/{entry.name}", depth - 1)
 
