@@ -8,4 +8,6 @@ RUN torch=$(/usr/bin/python3 -c 'import torch; print(torch.__path__[0])') \
 COPY --chmod=755 ninja /stand-in/
 RUN ln -s /usr/bin/python3 /stand-in/python && ln -s /usr/bin/pip /compile-jobs /stand-in/
 # This torch is newer than the one that the sdist was made for, and its headers need C++20.
-ENV PATH=/stand-in:$PATH HIPCC_COMPILE_FLAGS_APPEND=-std=c++20
+# The other flags keep this clang's optimiser to minutes.
+ENV PATH=/stand-in:$PATH \
+    HIPCC_COMPILE_FLAGS_APPEND="-std=c++20 -DNDEBUG -O1 -mllvm -amdgpu-early-inline-all=false"
