@@ -4,15 +4,20 @@ import stat
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ._catalog import load_catalog
 from ._errors import InputError
 from ._matrix.model import MatrixError, Outputs
-from ._matrix.schema import ReadFile, read_matrix
-from ._matrix.tree import MAX_BYTES
+from ._matrix.schema import read_matrix
 from ._plan.model import Plan
 from ._plan.rows import plan_matrix
+from ._requirements.model import ReadFile
+from ._requirements.text import MAX_BYTES
 from ._shipped import shipped
+
+if TYPE_CHECKING:
+    from ._render.disk import Changes
 
 
 @dataclass(frozen=True)
@@ -40,10 +45,10 @@ def open_project(file: Path | None, image: str | None = None) -> Project:
         raise InputError("found matrix.yml, but the default name is matrix.yaml. Rename it, or pass `-f matrix.yml`.")
     folder = (file.parent if file else Path()).resolve()
     try:
-        data = _start_of(file or shipped("matrix.yaml"))
+        data = start_of(file or shipped("matrix.yaml"))
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}. Pass the path of a matrix file with -f.") from None
-    plan = plan_file(str(file), data, partial(_read_inside, folder))
+    plan = plan_file(str(file), data, partial(read_inside, folder))
     if file is None:  # its workflow is this repository's own
         plan = replace(plan, matrix=replace(plan.matrix, outputs=Outputs()))
     return Project(folder, plan, file.name if file else None, image or plan.matrix.image)
@@ -58,20 +63,39 @@ def plan_file(name: str, data: bytes, read_file: ReadFile) -> Plan:
     return plan
 
 
-def _start_of(file: Path) -> bytes:
+def render_project(project: Project, write: bool) -> "Changes":
+    from ._render.devcontainer import default_devcontainer
+    from ._render.disk import is_foreign, synchronise
+    from ._render.files import generate, output_folders
+
+    matrix, files = project.plan.matrix, generate(load_catalog(), project.plan, project.filename)
+    default = default_devcontainer(matrix)
+    if is_foreign(project.folder, default) or is_foreign(project.folder, ".devcontainer.json"):
+        files.pop(default, None)  # the project has a default of its own
+    return synchronise(project.folder, files, output_folders(matrix), write)
+
+
+def read_anywhere(path: str) -> bytes:
+    try:
+        return start_of(Path(path))
+    except OSError as error:
+        raise ValueError(f"cannot read {path}: {error.strerror}. Check the path.") from None
+
+
+def start_of(file: Path) -> bytes:
     """Enough of the file to tell that it is too large."""
     with file.open("rb") as stream:
         return stream.read(MAX_BYTES + 1)
 
 
-def _read_inside(folder: Path, relative: str) -> bytes:
+def read_inside(folder: Path, relative: str) -> bytes:
     try:
         file = (folder / relative).resolve(strict=True)
         if not file.is_relative_to(folder):
             raise ValueError(f"{relative} links to a file outside the matrix file's folder. Copy the file in.")
         if not stat.S_ISREG(file.stat().st_mode):
-            raise ValueError(f"{relative} is not a file. Name a file that holds Dockerfile instructions.")
-        return _start_of(file)
+            raise ValueError(f"{relative} is not a file. Check the path.")
+        return start_of(file)
     except (OSError, RuntimeError) as error:
         reason = getattr(error, "strerror", error)
         raise ValueError(f"cannot read {relative}: {reason}. Give its path from the matrix file's folder.") from None

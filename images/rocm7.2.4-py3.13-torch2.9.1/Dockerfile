@@ -44,13 +44,14 @@ FROM toolchain AS torch
 ARG MIRRORS
 
 # The base has one Python at most; conda-forge has them all. Only a venv made from it goes on PATH,
-# so that conda's other programs hide none of the system's.
+# so that conda's other programs hide none of the system's. The link is for uv, which makes no venv from a venv.
 COPY --chmod=755 images/_factory/bin/tidy-python /opt/rocm-factory/bin/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=micromamba,source=/bin/micromamba,target=/usr/local/bin/micromamba \
     online micromamba create --yes --prefix /opt/python --override-channels --channel conda-forge python=3.13 \
  && tidy-python /opt/python \
  && /opt/python/bin/python -m venv /opt/venv \
+ && ln -s /opt/python/bin/python3.13 /opt/rocm-factory/bin/ \
  && online pip install --no-cache-dir --upgrade pip
 
 # AMD's directory is a flat list of files, not a package index. With --index-url, pip asks it for /torch/,
@@ -73,6 +74,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # and torch has kernels for the GPUs.
 COPY --chmod=755 images/_factory/bin/rocm-verify /opt/rocm-factory/bin/
 COPY --chmod=755 images/_factory/verify /opt/rocm-factory/verify
+COPY --chmod=644 images/_factory/rules.json /opt/rocm-factory/
 RUN rocm-verify torch --hip 7.2.53211 --default-gpus gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201 \
         torch==2.9.1+rocm7.2.4.lw.git39497456 \
         triton==3.5.1+rocm7.2.4.gita272dfa8 \
@@ -83,13 +85,16 @@ RUN rocm-verify torch --hip 7.2.53211 --default-gpus gfx908,gfx90a,gfx942,gfx950
 # The Python environment that all three flavors get.
 FROM torch AS environment
 ARG MIRRORS
-# With these constraints, a package that wants another torch is an error instead of a replacement.
+ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
+# From here on, an install that would replace a ROCm build or add a CUDA one stops before it changes anything.
+COPY --chmod=755 images/_factory/bin/rocm-guard images/_factory/bin/rocm-factory /opt/rocm-factory/bin/
 RUN printf '%s\n' > /opt/rocm-factory/constraints.txt \
         torch==2.9.1+rocm7.2.4.lw.git39497456 \
         triton==3.5.1+rocm7.2.4.gita272dfa8 \
         torchvision==0.24.0+rocm7.2.4.gitb919bd0c \
         torchaudio==2.9.0+rocm7.2.4.gite3c6ee2b \
-        numpy
+        numpy \
+ && rocm-guard on
 
 
 FROM rocm AS runtime-rocm
@@ -120,9 +125,11 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
     --mount=type=bind,from=toolchain,source=/etc/ssl/certs/ca-certificates.crt,target=/run/base-ca.crt \
     --mount=type=bind,from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
     online xargs --arg-file /run/system-packages.txt apt-install ca-certificates g++
+ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
 COPY --from=environment /opt/python /opt/python
 COPY --from=environment /opt/venv /opt/venv
 COPY --from=environment /opt/rocm-factory /opt/rocm-factory
+RUN rocm-guard on
 LABEL org.opencontainers.image.title="rocm7.2.4-py3.13-torch2.9.1-runtime" \
       org.opencontainers.image.description="PyTorch 2.9.1 for ROCm 7.2.4 on Python 3.13" \
       org.opencontainers.image.version="rocm7.2.4-py3.13-torch2.9.1" \
@@ -141,7 +148,10 @@ ARG MIRRORS
 ENV HIP_PLATFORM="amd" \
     PYTORCH_ROCM_ARCH="gfx908;gfx90a;gfx942;gfx950;gfx1030;gfx1100;gfx1101;gfx1200;gfx1201"
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
-    online pip install --no-cache-dir --constraint /opt/rocm-factory/constraints.txt pytest setuptools wheel
+    online pip install --no-cache-dir pytest setuptools uv wheel
+# `uv sync` and `uv run` read no constraints, so the guard stands in front of them.
+COPY --chmod=755 images/_factory/bin/uv /opt/rocm-factory/front/
+ENV PATH=/opt/rocm-factory/front:$PATH
 
 
 # ci: all of ROCm, with hipcc and the build tools.
@@ -172,11 +182,12 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
         openssh-client \
         procps \
         sudo \
- && online pip install --no-cache-dir --constraint /opt/rocm-factory/constraints.txt debugpy ipykernel ruff
+ && online pip install --no-cache-dir debugpy ipykernel ruff
 COPY --chmod=755 images/_factory/bin/add-dev-user images/_factory/bin/rocm-container-start /opt/rocm-factory/bin/
 # A login shell may reset PATH.
 RUN add-dev-user dev \
- && echo "export PATH=/opt/venv/bin:/opt/rocm/bin:/opt/rocm-factory/bin:\$PATH" > /etc/profile.d/rocm-factory.sh
+ && rocm-guard on \
+ && echo "export PATH=/opt/rocm-factory/front:/opt/venv/bin:/opt/rocm/bin:/opt/rocm-factory/bin:\$PATH" > /etc/profile.d/rocm-factory.sh
 # Let the user install packages, whatever UID it is given later. Changing only the folders copies no file.
 RUN find /opt/venv -type d -exec chmod a+w {} +
 LABEL org.opencontainers.image.title="rocm7.2.4-py3.13-torch2.9.1-dev" \
@@ -187,7 +198,7 @@ LABEL org.opencontainers.image.title="rocm7.2.4-py3.13-torch2.9.1-dev" \
       rocm-factory.flavor="dev" \
       rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201" \
       rocm-factory.gpus-listed="false"
-LABEL devcontainer.metadata="[{\"containerUser\":\"dev\",\"remoteUser\":\"dev\",\"updateRemoteUserUID\":true,\"capAdd\":[\"SYS_PTRACE\"],\"mounts\":[\"type=volume,source=rocm-factory-cache-\${devcontainerId},target=/home/dev/.cache\"],\"onCreateCommand\":{\"rocm-factory\":\"/opt/rocm-factory/bin/rocm-container-start\"},\"postStartCommand\":{\"rocm-factory\":\"/opt/rocm-factory/bin/rocm-container-start\"},\"containerEnv\":{\"MIOPEN_USER_DB_PATH\":\"/home/dev/.cache/miopen\",\"MIOPEN_CUSTOM_CACHE_DIR\":\"/home/dev/.cache/miopen\",\"TRITON_CACHE_DIR\":\"/home/dev/.cache/triton\",\"TORCHINDUCTOR_CACHE_DIR\":\"/home/dev/.cache/torchinductor\"},\"customizations\":{\"vscode\":{\"extensions\":[\"ms-python.python\"],\"settings\":{\"python.defaultInterpreterPath\":\"/opt/venv/bin/python\"}}}}]"
+LABEL devcontainer.metadata="[{\"containerUser\":\"dev\",\"remoteUser\":\"dev\",\"updateRemoteUserUID\":true,\"capAdd\":[\"SYS_PTRACE\"],\"mounts\":[\"type=volume,source=rocm-factory-cache-\${devcontainerId},target=/home/dev/.cache\"],\"onCreateCommand\":{\"rocm-factory\":\"/opt/rocm-factory/bin/rocm-container-start\"},\"postStartCommand\":{\"rocm-factory\":\"/opt/rocm-factory/bin/rocm-container-start\"},\"postCreateCommand\":{\"rocm-factory-audit\":\"/opt/rocm-factory/bin/rocm-factory audit\"},\"containerEnv\":{\"MIOPEN_USER_DB_PATH\":\"/home/dev/.cache/miopen\",\"MIOPEN_CUSTOM_CACHE_DIR\":\"/home/dev/.cache/miopen\",\"TRITON_CACHE_DIR\":\"/home/dev/.cache/triton\",\"TORCHINDUCTOR_CACHE_DIR\":\"/home/dev/.cache/torchinductor\"},\"customizations\":{\"vscode\":{\"extensions\":[\"ms-python.python\"],\"settings\":{\"python.defaultInterpreterPath\":\"/opt/venv/bin/python\"}}}}]"
 # The last step: check torch and the extensions again, and record what is really installed.
 COPY --chmod=644 images/rocm7.2.4-py3.13-torch2.9.1/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "dev", "--write-manifest"]

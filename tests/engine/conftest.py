@@ -1,12 +1,13 @@
 """A real engine, the stand-in upstream, and the images that several test files look at."""
 
+from contextlib import contextmanager
 from functools import partial
 
 import pytest
 
 from helpers import REPOSITORY, Project
 from rig.downloads import Unavailable
-from rig.engine import Engine
+from rig.engine import Container, Engine
 from rig.session import IMAGE, started
 from rig.upstream import ROCM_IMAGE, Upstream, build_standin_images
 
@@ -53,6 +54,35 @@ def shipped(project):
     made.output = made.build("--flavor=all")
     made.row = "rocm7.2.0-py3.12-torch2.9.1"
     return made
+
+
+@pytest.fixture(scope="session")
+def container(engine, upstream):
+    """Starts a container that reaches PyPI, and not the stand-in for AMD's host unless a test gives it the password."""
+
+    @contextmanager
+    def start(image, *flags):
+        trust = [f"--env={name}=/ca.pem" for name in ("PIP_CERT", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE")]
+        # sudo drops those variables.
+        places = ("/ca.pem", "/etc/ssl/certs/ca-certificates.crt")
+        trust += [f"--volume={upstream.ca_bundle}:{place}:ro" for place in places]
+        options = [
+            "--detach",
+            "--rm",
+            "--pull=never",
+            "--network=host",
+            "--workdir=/tmp",
+            "--env=UV_PYTHON_DOWNLOADS=never",
+            *trust,
+            *flags,
+        ]
+        name = engine.docker("run", *options, image, "sleep", "1200").strip()
+        try:
+            yield Container(engine, name)
+        finally:
+            engine.docker("rm", "--force", name)
+
+    return start
 
 
 @pytest.fixture(scope="session")

@@ -73,6 +73,12 @@ def test_the_user_is_the_hosts_and_can_import_torch_and_install(workspace):
     assert [(workspace.folder / name).stat().st_uid for name in ("mine", "created")] == [workspace.uid] * 2
 
 
+def test_the_audit_ran_after_creation(workspace):
+    assert workspace.shell("ls ~/.devcontainer/.postCreateCommandMarker")
+    config = json.loads((workspace.folder / ".devcontainer/devcontainer.json").read_text())
+    assert workspace.shell(*config["postCreateCommand"].values()).endswith("Errors: 0.")
+
+
 def test_the_discrete_card_opens_and_the_integrated_one_is_hidden(workspace, engine):
     assert workspace.shell(OPEN_NODES) == "['/dev/dri/renderD129', '/dev/kfd']"
     # The fault that this mends, and that the host's nodes are as they were.

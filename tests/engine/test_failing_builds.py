@@ -21,6 +21,7 @@ matrix:
   - {<<: *row, name: gpu, torch: 2.10, gpus: [RX 9070 XT]}
   - {<<: *row, name: cuda, steps: {after: cuda.dockerfile}}
   - {<<: *row, name: conflict, packages: ["old-lib @ https://repo.radeon.com/old_lib-1.0-py3-none-any.whl"]}
+  - {<<: *row, name: refused, packages: [onnxruntime-gpu]}
   - {<<: *instinct, name: submodule, extensions: [xformers: {<<: *fork, ck_commit: OTHER}]}
   - {<<: *instinct, name: no-code, extensions: [xformers: {<<: *fork, ref: no-gpu-code}]}
   - {<<: *instinct, name: one-target, extensions: [xformers: {<<: *fork, ref: one-target}]}
@@ -30,7 +31,7 @@ matrix:
 """
 # The real thing: PyPI's CUDA build, without the NVIDIA libraries that it would need to import.
 CUDA_STEP = """
-RUN --mount=type=secret,id=ca-bundle online pip install --no-cache-dir --no-compile --no-deps --force-reinstall torch==2.9.1
+RUN --mount=type=secret,id=ca-bundle rocm-guard off && online pip install --no-cache-dir --no-compile --no-deps --force-reinstall torch==2.9.1
 """
 
 
@@ -51,6 +52,7 @@ def failing(project, upstream):
         ("gpu", "rocm-verify torch", ["has no kernels for gfx1201"]),
         ("cuda", '"image", "ci"', ["torch 2.9.1+cu128 is a CUDA build (torch.version.cuda is 12.8)"]),
         ("conflict", "old-lib", ["needs another torch"]),
+        ("refused", "onnxruntime-gpu", ["onnxruntime-gpu was not installed"]),
         ("submodule", "check-submodule", ["but the pin is", "tensor_view.hpp"]),
         ("no-code", "xformers", ["_C.so holds no GPU code; planned: gfx90a, gfx942"]),
         ("one-target", "xformers", ["_C.so has no code for gfx942; it has: gfx90a"]),

@@ -15,6 +15,21 @@ XFORMERS_SDIST = (
     "xformers-0.0.33.post2.tar.gz",
     "647ddf26578d2b8643230467ef1f0fbfef0bbe556a546bd27a70d4855d3433e1",
 )
+BITSANDBYTES = (
+    "bitsandbytes",
+    "bitsandbytes-0.50.2-py3-none-manylinux_2_24_x86_64.whl",
+    "55348a9a4a21bfd99cf8c7b32fe67b4030ae5c2a05738e03c1747f65fa6ec283",
+)
+DLPACK_EXT = (
+    "torch-c-dlpack-ext",
+    "torch_c_dlpack_ext-0.1.5-cp312-cp312-manylinux_2_24_x86_64.manylinux_2_28_x86_64.whl",
+    "e6f9da4bb9af70e27facc777458be62e10dbbbddda7672d16138db0553c5a524",
+)
+LIGER_SDIST = (
+    "liger-kernel",
+    "liger_kernel-0.6.2.tar.gz",
+    "5c5bcffffa769bc26ae838f5a4954170dd5cacde036abb1b383039f39fa5fd69",
+)
 CK_IN_SDIST = "third_party/flash-attention/csrc/composable_kernel"
 
 
@@ -149,6 +164,11 @@ def debian_mirror():
 
 def forky_packages(name, packages):
     return debian_packages(name, packages, f"deb [signed-by={_keyring()}] {debian_mirror()} forky main\n")
+
+
+def real_rocblas():
+    """Debian's rocBLAS, unpacked: 4 GB, with kernel files for a dozen GPUs."""
+    return forky_packages("rocblas", ["librocblas4"]) / "usr/lib/x86_64-linux-gnu"
 
 
 def devcontainer_cli():

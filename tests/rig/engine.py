@@ -35,6 +35,29 @@ class Engine:
         return self.docker("run", "--rm", "--pull=never", "--network=host", *flags, image, "sh", "-ec", script)
 
 
+@dataclass
+class Container:
+    engine: Engine
+    name: str
+
+    def run(self, script, ok=True):
+        """Both output streams of `script`, which must succeed or fail as `ok` says."""
+        command = ["docker", "exec", self.name, "bash", "-ec", script]
+        done = subprocess.run(command, env=self.engine.env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+        assert (done.returncode == 0) == ok, f"{script}\n{done.stdout[-4000:]}"
+        return done.stdout
+
+    def write(self, path, text):
+        command = ["exec", "--interactive", self.name, "sh", "-c", 'mkdir -p "$(dirname "$0")"; cat > "$0"', path]
+        self.engine.docker(*command, input=text)
+
+    def installed(self):
+        return self.run("cd /opt/venv/lib/python*/site-packages; ls -d *.dist-info").split()
+
+    def audit(self, ok=True):
+        return json.loads(self.run("rocm-factory audit --json", ok))
+
+
 def with_standin_devices(scratch):
     """The start of a command that sees stand-in GPU nodes in a /dev of its own. Its mounts end with it."""
     return ["unshare", "--mount", "--propagation=private", "sh", str(STANDINS / "with-devices.sh"), str(scratch)]

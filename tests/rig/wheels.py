@@ -37,16 +37,19 @@ def write_wheel(path, files, requires=()):
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as wheel:
         for member, text in files.items():
-            wheel.writestr(member, text)
-            digest = base64.urlsafe_b64encode(hashlib.sha256(text.encode()).digest()).decode().rstrip("=")
-            record += f"{member},sha256={digest},{len(text.encode())}\n"
-        wheel.writestr(f"{info}/RECORD", f"{record}{info}/RECORD,,\n")
+            data = text if isinstance(text, bytes) else text.encode()
+            wheel.writestr(zipfile.ZipInfo(member), data)
+            digest = base64.urlsafe_b64encode(hashlib.sha256(data).digest()).decode().rstrip("=")
+            record += f"{member},sha256={digest},{len(data)}\n"
+        wheel.writestr(zipfile.ZipInfo(f"{info}/RECORD"), f"{record}{info}/RECORD,,\n")
+    return path
 
 
 def torch_files(version, hip, cuda=None, targets=TARGETS):
     constants = {"__version__": version.replace(".lw", ""), "hip": hip, "cuda": cuda, "targets": targets}
     return {
         "torch/__init__.py": (STANDINS / "torch/__init__.py").read_text(),
+        "torch/utils/cpp_extension.py": (STANDINS / "torch/cpp_extension.py").read_text(),
         "torch/version.py": "".join(f"{name}: object = {value!r}\n" for name, value in constants.items()),
     }
 

@@ -58,7 +58,7 @@ def test_shellcheck_passes(dockerfiles):
         if each.keyword == "RUN" and not each.arguments.startswith("[")
     }
     assert lint("shellcheck", "--shell=sh", "-", input="\n".join(sorted(commands))) == (0, "")
-    scripts = [file for file in (REPOSITORY / "images/_factory/bin").iterdir() if not file.name.startswith("rocm-")]
+    scripts = [file for file in (REPOSITORY / "images/_factory/bin").iterdir() if "python" not in file.read_text()[:30]]
     assert lint("shellcheck", *scripts) == (0, "")
 
 

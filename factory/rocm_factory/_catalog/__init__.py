@@ -9,8 +9,21 @@ from typing import Any
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from .._verify.rules import Rules
 from .listing import builds_in
-from .model import Catalog, Driver, Extension, ExtensionVersion, Gpu, KnownTargets, NumpyRule, Option, Release, Wsl2
+from .model import (
+    Catalog,
+    Driver,
+    Extension,
+    ExtensionVersion,
+    Gpu,
+    KnownTargets,
+    NumpyRule,
+    Option,
+    Package,
+    Release,
+    Wsl2,
+)
 
 _DATA = Path(__file__).parent / "data"
 
@@ -27,6 +40,8 @@ def load_catalog() -> Catalog:
         numpy=tuple(NumpyRule(**rule) for rule in torch["numpy"]),
         targets=tuple(KnownTargets(**known) for known in torch["targets"]),
         extensions={name: _extension(name, **facts) for name, facts in _read("extensions").items()},
+        packages={name: Package(name, **facts) for name, facts in _read("packages").items()},
+        rules=Rules(_read("cuda") | {"family": torch["names"]}),
         wsl2=Wsl2(**hosts["wsl2"]),
         drivers=tuple(Driver(**driver) for driver in hosts["drivers"]),
         **tools,

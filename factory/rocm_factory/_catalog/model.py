@@ -9,6 +9,8 @@ from typing import Literal
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
+from .._verify.rules import Rules
+
 OptionValue = str | bool | tuple[str, ...] | None
 
 
@@ -84,6 +86,40 @@ class Extension:
     probe: str | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Package:
+    name: str
+    source: str
+    aliases: tuple[str, ...] = ()
+    template: str | None = None
+    only_by_url: bool = False
+    no_deps: tuple[str, ...] = ()
+    indexes: Mapping[str, str] = field(default_factory=dict)
+    gpus: tuple[str, ...] = ()
+    untested_gpus: tuple[str, ...] = ()
+    why_not: str = ""
+    fallback: str | None = None
+    fallback_env: Mapping[str, str] = field(default_factory=dict)
+    rocm: str = ""
+    python: str = ""
+    tested_rocm: tuple[str, ...] = ()
+    tested_torch: tuple[str, ...] = ()
+    oldest: str | None = None
+    default_version: str | None = None
+    compiler: bool = False
+    cost: str | None = None
+    env: Mapping[str, str] = field(default_factory=dict)
+    distributions: tuple[str, ...] = ()
+    files: tuple[str, ...] = ()
+    libraries: str | None = None
+    probe: str = ""
+    probe_needs_gpu: bool = False
+
+    @property
+    def flavors(self) -> tuple[str, ...]:
+        return ("runtime", "ci", "dev")
+
+
 @dataclass(frozen=True)
 class NumpyRule:
     rocm: str
@@ -127,11 +163,14 @@ class Catalog:
     numpy: tuple[NumpyRule, ...]
     targets: tuple[KnownTargets, ...]
     extensions: Mapping[str, Extension]
+    packages: Mapping[str, Package]
+    rules: Rules
     wsl2: Wsl2
     drivers: tuple[Driver, ...]
     micromamba_image: str
     sbom_image: str
     well_known_packages: tuple[str, ...]
+    ports: Mapping[str, int]
     disk: Mapping[str, int]
 
     def default_source(self, rocm: Version) -> str:
@@ -139,6 +178,13 @@ class Catalog:
 
     def known_targets(self, rocm: Version, torch: str | None) -> tuple[str, ...] | None:
         return next((each.gpus for each in self.targets if each.torch == torch and str(rocm) in each.rocm), None)
+
+    def package_named(self, name: str) -> Package | None:
+        return next((each for each in self.packages.values() if name in (each.name, *each.aliases)), None)
+
+    @cached_property
+    def placeholders(self) -> tuple[str, ...]:
+        return tuple(name for name, rule in self.rules.cuda_only.items() if rule.placeholder)
 
     @cached_property
     def integrated_gpus(self) -> tuple[str, ...]:

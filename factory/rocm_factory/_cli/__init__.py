@@ -12,6 +12,8 @@ from .._errors import FactoryError
 from .ci import ci_matrix
 from .doctor import doctor
 from .images import build, push, test
+from .init import init
+from .inspecting import audit, check
 from .planning import explain, list_rows, render
 from .using import pull, run
 
@@ -52,7 +54,7 @@ def cli(context: click.Context, file: Path | None) -> None:
     context.obj = file
 
 
-for _command in (list_rows, explain, render, build, test, push, pull, run, doctor, ci_matrix):
+for _command in (init, list_rows, explain, render, build, test, push, pull, run, doctor, audit, check, ci_matrix):
     cli.add_command(_command)
 
 

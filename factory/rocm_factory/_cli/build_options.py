@@ -2,7 +2,7 @@
 
 import os
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -19,7 +19,7 @@ _MAX_SECRET_BYTES = 500 * 1024  # BuildKit's limit
 _file = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 _option = partial(click.option, show_envvar=True)
 
-_OPTIONS = [
+_NETWORK_OPTIONS = [
     _option(
         "--mirror",
         "mirrors",
@@ -30,8 +30,6 @@ _OPTIONS = [
     ),
     ca_bundle_option,
     _option("--netrc", type=_file, envvar="ROCM_FACTORY_NETRC", help="A netrc file with the mirrors' passwords."),
-    _option("--proxy", metavar="URL", help="Default: HTTP_PROXY and HTTPS_PROXY."),
-    _option("--no-proxy", metavar="HOSTS", help="Hosts to reach directly. Default: NO_PROXY."),
     _option(
         "--network",
         type=click.Choice(["default", "host", "none"]),
@@ -39,6 +37,10 @@ _OPTIONS = [
         envvar="ROCM_FACTORY_NETWORK",
         help="The network of the build's steps.",
     ),
+]
+_OPTIONS = [
+    _option("--proxy", metavar="URL", help="Default: HTTP_PROXY and HTTPS_PROXY."),
+    _option("--no-proxy", metavar="HOSTS", help="Hosts to reach directly. Default: NO_PROXY."),
     _option("--jobs", type=click.IntRange(min=1), metavar="N", help="Compilers at once. Default: by cores and memory."),
     _option("--no-cache", is_flag=True, help="Run every step again."),
     _option(
@@ -54,7 +56,17 @@ _OPTIONS = [
 def build_options(command: Command) -> Command:
     for option in reversed(_OPTIONS):
         command = option(command)
+    return network_options(command)
+
+
+def network_options(command: Command) -> Command:
+    for option in reversed(_NETWORK_OPTIONS):
+        command = option(command)
     return command
+
+
+def read_mirrors(pairs: Sequence[str]) -> dict[str, str]:
+    return dict(checked("--mirror", _mirror, pair) for pair in pairs)
 
 
 def read_build_options(given: Mapping[str, Any]) -> "BuildOptions":
@@ -67,7 +79,7 @@ def read_build_options(given: Mapping[str, Any]) -> "BuildOptions":
     if "ca-bundle" in secrets and b"-----BEGIN " not in secrets["ca-bundle"].read_bytes():
         raise InputError(f"--ca-bundle: {secrets['ca-bundle']} is not PEM. Convert it with `openssl x509 -inform der`.")
     proxies = _proxies(given["proxy"], given["no_proxy"])
-    mirrors = dict(checked("--mirror", _mirror, pair) for pair in given["mirrors"])
+    mirrors = read_mirrors(given["mirrors"])
     addresses = [*mirrors.values(), proxies.get("http_proxy", ""), proxies.get("https_proxy", "")]
     if given["network"] != "host" and any(re.search(r"(//|@)(localhost|127\.[\d.]+)\b", each) for each in addresses):
         say("warning: a build cannot reach a proxy or mirror on localhost without --network host.")

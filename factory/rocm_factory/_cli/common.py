@@ -15,7 +15,6 @@ from .._errors import InputError
 if TYPE_CHECKING:
     from .._plan.model import Row
     from .._project import Project
-    from .._render.disk import Changes
 
 T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -98,19 +97,6 @@ def checked(option: str, convert: Callable[[str], T], text: str) -> T:
         return convert(text.strip())
     except ValueError as error:
         raise InputError(f"{option}: {error}") from None
-
-
-def render_project(project: "Project", write: bool) -> "Changes":
-    from .._catalog import load_catalog
-    from .._render.devcontainer import default_devcontainer
-    from .._render.disk import is_foreign, synchronise
-    from .._render.files import generate, output_folders
-
-    matrix, files = project.plan.matrix, generate(load_catalog(), project.plan, project.filename)
-    default = default_devcontainer(matrix)
-    if is_foreign(project.folder, default) or is_foreign(project.folder, ".devcontainer.json"):
-        files.pop(default, None)  # the project has a default of its own
-    return synchronise(project.folder, files, output_folders(matrix), write)
 
 
 def print_json(document: object) -> None:

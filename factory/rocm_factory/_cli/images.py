@@ -22,7 +22,6 @@ from .common import (
     json_option,
     print_json,
     project_for,
-    render_project,
     require_registry,
     row_options,
     say,
@@ -92,6 +91,7 @@ def build_rows(
     from .._catalog import load_catalog
     from .._docker.build import Built, build_row, require_disk
     from .._docker.progress import Failure
+    from .._project import render_project
 
     catalog, results = load_catalog(), []
     engine.require_builder(sets_network=options.network != "default")

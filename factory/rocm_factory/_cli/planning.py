@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .common import checked, counted, json_option, print_json, render_project, wrapped
+from .common import checked, counted, json_option, print_json, wrapped
 
 if TYPE_CHECKING:
     from .._plan.model import Plan, Resolved
@@ -48,7 +48,7 @@ def _print_rows(plan: "Plan", default: str) -> None:
         click.echo(
             f"{row.id:{width}}  {resolved.verdict:9}  {' '.join(parts)}{'  (default row)' * (row.id == default)}"
         )
-        for note in resolved.notes:
+        for note in row.notes:
             click.echo(wrapped(note))
     if plan.skipped:
         click.echo("\nSKIPPED")
@@ -62,6 +62,7 @@ def _print_rows(plan: "Plan", default: str) -> None:
 @click.option("--torch", required=True, metavar="VERSION", help="Like 2.10 or 2.9.1.")
 @click.option("--gpu", "gpus", multiple=True, metavar="GPU", help='Like gfx942 or "RX 7900 XTX". Repeatable.')
 @click.option("--extension", "extensions", multiple=True, metavar="NAME", help="Like xformers. Repeatable.")
+@click.option("--package", "packages", multiple=True, metavar="NAME", help="Like flash-attn. Repeatable.")
 @click.option("--source", metavar="SOURCE", help="Where torch comes from. Default: by ROCm version.")
 @json_option
 def explain(
@@ -70,6 +71,7 @@ def explain(
     torch: str,
     gpus: tuple[str, ...],
     extensions: tuple[str, ...],
+    packages: tuple[str, ...],
     source: str | None,
     as_json: bool,
 ) -> None:
@@ -82,6 +84,8 @@ def explain(
     from .._matrix.model import Cell, ExtensionRequest, Needs
     from .._plan.cells import nearest, resolve
     from .._plan.model import Refusal, cell_json
+    from .._plan.packages import package_requests
+    from .._verify.rules import canonical
 
     catalog = load_catalog()
     cell = Cell(
@@ -89,11 +93,15 @@ def explain(
         checked("--python", values.python, python),
         checked("--torch", values.torch, torch),
     )
-    names = [checked("--extension", values.one_of(catalog.extensions, "extension"), name) for name in extensions]
+    packages += tuple(name for name in extensions if catalog.package_named(canonical(name)))
+    known = values.one_of(catalog.extensions, "extension")
+    names = [checked("--extension", known, name) for name in extensions if name not in packages]
+    requirements = [checked("--package", partial(values.requirement, catalog), each) for each in packages]
     needs = Needs(
         gpus=tuple(dict.fromkeys(checked("--gpu", partial(values.gpu, catalog), gpu) for gpu in gpus)),
         extensions=tuple(map(ExtensionRequest, dict.fromkeys(names))),
         source=None if source is None else checked("--source", values.one_of(values.SOURCES, "source"), source),
+        packages=package_requests(catalog, requirements, (), cell.python),
     )
     result = resolve(catalog, cell, needs)
     reasons = list(result.reasons) if isinstance(result, Refusal) else _why_it_works(result)
@@ -116,6 +124,7 @@ def _why_it_works(resolved: "Resolved") -> list[str]:
             f"{each.facts.name} {each.version} is compiled for {', '.join(each.gpus)}: {each.facts.cost}."
             for each in resolved.extensions
         ),
+        *(f"{each.facts.name} comes from {each.facts.source}." for each in resolved.packages),
         *resolved.notes,
     ]
 
@@ -126,7 +135,7 @@ def _why_it_works(resolved: "Resolved") -> list[str]:
 @click.pass_obj
 def render(file: Path | None, check: bool, as_json: bool) -> None:
     """Write the Dockerfiles, devcontainers and workflows."""
-    from .._project import open_project
+    from .._project import open_project, render_project
 
     project = open_project(file)
     plan, changes = project.plan, render_project(project, write=not check)

@@ -26,6 +26,7 @@ def pytest_collection_modifyitems(items: list[pytest.Item]) -> None:
         for item in items
         if all(subject["flavor"] in mark.args for mark in item.iter_markers("flavors"))
         and all(mark.args[0] in subject["plan"]["extensions"] for mark in item.iter_markers("extension"))
+        and (subject["plan"]["packages"] or not item.get_closest_marker("with_packages"))
     ]
 
 

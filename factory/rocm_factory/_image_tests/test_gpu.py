@@ -1,5 +1,6 @@
 """Real kernels on the host's GPUs, against the CPU's result."""
 
+import shlex
 from collections.abc import Callable
 from typing import Any
 
@@ -29,3 +30,12 @@ def test_gpu_convolution(shell: Shell, subject: Any) -> None:
 @pytest.mark.extension("xformers")
 def test_gpu_xformers_attention(shell: Shell, subject: Any) -> None:
     _compare(shell, subject, "attention", subject["plan"]["extensions"]["xformers"]["gpus"])
+
+
+@pytest.mark.with_packages
+def test_gpu_packages_import(shell: Shell, subject: Any) -> None:
+    """The build only warns of these, since it has no GPU."""
+    if not subject["gpus"]:
+        pytest.skip(subject["why_no_gpu"])
+    for package in subject["plan"]["packages"].values():
+        shell(f"python -c {shlex.quote(package['gpu_probe'])}")

@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from .._catalog.model import OptionValue
 from .._errors import InputError
+from .._requirements.model import Declared
 
 FLAVORS = ("runtime", "ci", "dev")
 
@@ -34,12 +35,24 @@ class ExtensionRequest:
 
 
 @dataclass(frozen=True)
+class PackageRequest:
+    """A requirement that the catalog knows to need care."""
+
+    name: str
+    asked_as: str
+    specifier: str = ""
+    url: str | None = None
+    only_fallback: bool = False
+
+
+@dataclass(frozen=True)
 class Needs:
     """What a block asks of each of its cells, as far as it decides whether the cell can work."""
 
     gpus: tuple[str, ...] = ()
     extensions: tuple[ExtensionRequest, ...] = ()
     source: str | None = None
+    packages: tuple[PackageRequest, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -59,6 +72,9 @@ class Additions:
     """What a block adds to its images."""
 
     packages: tuple[str, ...] = ()
+    requirements: Mapping[str, tuple[Declared, ...]] = field(default_factory=dict)
+    """The row's requirements files, as they read for each of the block's Pythons."""
+    allow: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     base: str | None = None

@@ -1,11 +1,11 @@
 """The keys of matrix.yaml, and what each may hold."""
 
-from collections.abc import Callable
 from functools import cache, partial
 from math import prod
 
 from .._catalog.model import Catalog, Option, OptionValue
 from .._errors import shown
+from .._requirements.model import Declared, ReadFile
 from . import values
 from .fragments import fragment
 from .model import Additions, Block, Exclusion, ExtensionRequest, Fragment, Matrix, Needs, Problem, has_registry
@@ -26,6 +26,8 @@ _BLOCK_KEYS = (
     "extensions",
     "source",
     "packages",
+    "requirements",
+    "allow",
     "apt",
     "env",
     "base",
@@ -33,9 +35,6 @@ _BLOCK_KEYS = (
     "steps",
     "runner",
 )
-
-ReadFile = Callable[[str], bytes]
-"""The content of a file beside the matrix; raises ValueError with the next step if there is none."""
 
 
 def read_matrix(data: bytes, catalog: Catalog, read_file: ReadFile) -> tuple[Matrix, list[Problem]]:
@@ -58,6 +57,7 @@ class _Reader(Walker):
         self.gpu = cache(partial(values.gpu, catalog))
         self.requirement = cache(partial(values.requirement, catalog))
         self.fragment = cache(self._fragment)
+        self.declared = cache(self._declared)
         self.source = values.one_of(values.SOURCES, "source")
 
     def matrix(self, root: Node) -> Matrix:
@@ -107,10 +107,12 @@ class _Reader(Walker):
                     keys.get(axis, node), f"the block has no {axis} version. Add one, like `{axis}: {example}`."
                 )
         steps = self.fields(keys.get("steps"), "`steps`", ("before", "after"))
+        pythons = self.many(keys.get("python"), "python", values.python)
+        files = keys.get("requirements")
         block = Block(
             line=node.line,
             rocm=self.many(keys.get("rocm"), "rocm", values.rocm),
-            python=self.many(keys.get("python"), "python", values.python),
+            python=pythons,
             torch=self.many(keys.get("torch"), "torch", values.torch),
             name=self.one(keys.get("name"), "name", values.name),
             needs=Needs(
@@ -120,6 +122,8 @@ class _Reader(Walker):
             ),
             additions=Additions(
                 packages=self.distinct(keys.get("packages"), "packages", self.requirement),
+                requirements={each: self.many(files, "requirements", partial(self.declared, each)) for each in pythons},
+                allow=self.distinct(keys.get("allow"), "allow", values.package_name),
                 apt=self.distinct(keys.get("apt"), "apt", values.apt_package),
                 env=self.env(keys.get("env")),
                 base=self.one(keys.get("base"), "base", values.image),
@@ -132,7 +136,7 @@ class _Reader(Walker):
         return block if len(self.problems) == before else None
 
     def extensions(self, node: Node | None) -> tuple[ExtensionRequest, ...]:
-        known = values.one_of(self.catalog.extensions, "extension")
+        known = partial(values.extension, self.catalog)
         requests: dict[str, ExtensionRequest] = {}
         for item in items(node):
             pairs = self.entries(item, "`extensions`").values() if item.is_mapping else [(item, Node(item.line, None))]
@@ -183,6 +187,11 @@ class _Reader(Walker):
             return fragment(path, decode(self.read_file(path)))
         except Unreadable as error:
             raise ValueError(f"{path}:{error.problem.line}: {error.problem.text}") from None
+
+    def _declared(self, python: str, text: str) -> Declared:
+        from .._requirements import read_declared
+
+        return read_declared(values.relative_path(text), self.read_file, python)
 
     def exclusion(self, node: Node) -> Exclusion | None:
         before = len(self.problems)

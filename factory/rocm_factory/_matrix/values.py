@@ -80,6 +80,12 @@ def gpu(catalog: Catalog, text: str) -> str:
     raise ValueError(f"unknown GPU {shown(text)}. Give a product such as MI300X, or one of: {', '.join(catalog.gpus)}.")
 
 
+def extension(catalog: Catalog, text: str) -> str:
+    if package := catalog.package_named(canonicalize_name(text)):
+        raise ValueError(f"{package.name} is not an extension. Move it to the `packages` key.")
+    return one_of(catalog.extensions, "extension")(text)
+
+
 def flag(text: str) -> bool:
     return one_of(("true", "false", "yes", "no", "on", "off"), "setting")(text) in ("true", "yes", "on")
 
@@ -189,8 +195,14 @@ def env_value(variable: str, text: str) -> str:
     return text
 
 
+def package_name(text: str) -> str:
+    return canonicalize_name(_matching(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, "a package's name. Give no version"))
+
+
 def requirement(catalog: Catalog, text: str) -> str:
     _refuse_credentials(text)
+    if re.match(r"(-r|--requirement)\b", text):
+        raise ValueError(f"{shown(text)} names a file. Put its path under the `requirements` key.")
     try:
         if len(text) > 1000 or text.count("(") > 20 or not text.isprintable() or re.search(r"[$`\\]|<<", text):
             raise InvalidRequirement
@@ -209,8 +221,8 @@ def requirement(catalog: Catalog, text: str) -> str:
         )
     if package in extensions:
         raise ValueError(f"{package} is built from source for your GPUs. Move it to the `extensions` key.")
-    known = [*family, *extensions, *catalog.well_known_packages]
-    if package not in known and not parsed.specifier and not parsed.url:
+    known = [*family, *extensions, *catalog.packages, *catalog.well_known_packages]
+    if package not in known and not catalog.package_named(package) and not parsed.specifier and not parsed.url:
         match = near_match(package, known, cutoff=0.87)
         # Longer names around a known one, such as x-transformers, are usually real projects.
         if match and match not in package:

@@ -10,7 +10,8 @@ from .._catalog.model import Catalog
 from .._matrix.model import Cell, Needs
 from .extensions import extension_gpus, plan_extension
 from .gpus import judge_gpu, official_gpus, seen_in_a_wheel
-from .model import PlannedExtension, Refusal, Remarks, Resolved, WheelSet, unknown
+from .model import PlannedExtension, PlannedPackage, Refusal, Remarks, Resolved, WheelSet, unknown
+from .packages import plan_package
 from .wheels import choose_wheels, matches, usable_builds
 
 
@@ -21,7 +22,7 @@ def resolve(catalog: Catalog, cell: Cell, needs: Needs) -> Resolved | Refusal:
     torch = wheels.torch.version.base_version if isinstance(wheels, WheelSet) else None
     gpus = tuple(gpu for gpu in catalog.gpus if gpu in needs.gpus) or official_gpus(catalog, cell.rocm)
 
-    parts: list[WheelSet | Remarks | PlannedExtension | Refusal] = [wheels]
+    parts: list[WheelSet | Remarks | PlannedExtension | PlannedPackage | Refusal] = [wheels]
     if source == "radeon":
         parts += [judge_gpu(catalog, cell.rocm, torch, catalog.gpus[gpu]) for gpu in needs.gpus]
     for request in needs.extensions if gpus else ():
@@ -30,6 +31,7 @@ def resolve(catalog: Catalog, cell: Cell, needs: Needs) -> Resolved | Refusal:
             parts.append(targets)
         elif torch:
             parts.append(plan_extension(catalog.extensions[request.name], request, cell.rocm, torch, targets, gpus))
+    parts += [plan_package(catalog, each, cell, torch, gpus, bool(needs.gpus)) for each in needs.packages if gpus]
 
     refusals = [part for part in parts if isinstance(part, Refusal)]
     if refusals or isinstance(wheels, Refusal):
@@ -42,8 +44,9 @@ def resolve(catalog: Catalog, cell: Cell, needs: Needs) -> Resolved | Refusal:
         if not isinstance(part, Refusal):
             remarks += part if isinstance(part, Remarks) else part.remarks
     extensions = tuple(part for part in parts if isinstance(part, PlannedExtension))
+    packages = tuple(part for part in parts if isinstance(part, PlannedPackage))
     numpy = _numpy(catalog, cell.rocm, cell.python)
-    return Resolved(release, cell.python, source, wheels, numpy, gpus, bool(needs.gpus), extensions, remarks)
+    return Resolved(release, cell.python, source, wheels, numpy, gpus, bool(needs.gpus), extensions, packages, remarks)
 
 
 def _wheels(catalog: Catalog, cell: Cell, source: str) -> WheelSet | Refusal:
@@ -78,7 +81,7 @@ def nearest(catalog: Catalog, cell: Cell, needs: Needs, most: int = 3) -> tuple[
 
 
 @cache
-def _published_cells(catalog: Catalog) -> tuple[Cell, ...]:
+def published_cells(catalog: Catalog) -> tuple[Cell, ...]:
     cells = {
         Cell(release.version, python, Version(build.version.base_version)): None
         for release in catalog.releases.values()
@@ -93,13 +96,13 @@ def _working_cells(catalog: Catalog, needs: Needs) -> tuple[tuple[Cell, tuple[in
     """A GPU that no wheel is known to hold has no cell to recommend, though a user may try one."""
     if not all(seen_in_a_wheel(catalog, gpu) for gpu in needs.gpus):
         return ()
-    results = (resolve(catalog, cell, needs) for cell in _published_cells(catalog))
+    results = (resolve(catalog, cell, needs) for cell in published_cells(catalog))
     return tuple((each.cell, _position(_ranks(catalog), each.cell)) for each in results if isinstance(each, Resolved))
 
 
 @cache
 def _ranks(catalog: Catalog) -> tuple[list[Version], ...]:
-    axes = zip(*map(_versions, _published_cells(catalog)), strict=True)
+    axes = zip(*map(_versions, published_cells(catalog)), strict=True)
     return tuple(sorted(set(axis)) for axis in axes)
 
 

@@ -7,7 +7,7 @@ from packaging.version import Version
 from .._catalog.model import Catalog, Extension, ExtensionVersion
 from .._matrix.model import ExtensionRequest
 from .gpus import described
-from .model import PlannedExtension, Refusal, Remarks, impossible, unknown
+from .model import PlannedExtension, Refusal, Remarks, covers, impossible, unknown
 
 
 def extension_gpus(
@@ -70,17 +70,13 @@ def _entry(facts: Extension, request: ExtensionRequest, rocm: Version, torch: st
     if request.version:
         return next(entry for entry in newest_first if entry.version == request.version)
     if facts.follows == "rocm":
-        fitting = [entry for entry in newest_first if _covers(entry.rocm, str(rocm))]
+        fitting = [entry for entry in newest_first if covers(entry.rocm, str(rocm))]
     else:
         series = torch.rpartition(".")[0]
         fitting = [entry for entry in newest_first if entry.torch == torch]
-        fitting += [entry for entry in newest_first if _covers([series], entry.torch or "")]
+        fitting += [entry for entry in newest_first if covers([series], entry.torch or "")]
     return next(iter(fitting), newest_first[0] if request.ref else None)
 
 
 def _upstream_builds(entry: ExtensionVersion, rocm: Version, torch: str) -> bool:
-    return _covers(entry.rocm, str(rocm)) and entry.torch in (None, torch)
-
-
-def _covers(series: Sequence[str], version: str) -> bool:
-    return any(f"{version}.".startswith(f"{each}.") for each in series)
+    return covers(entry.rocm, str(rocm)) and entry.torch in (None, torch)

@@ -1,12 +1,12 @@
 """What the planner decides."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from packaging.version import Version
 
-from .._catalog.model import Build, Extension, OptionValue, Release
+from .._catalog.model import Build, Extension, OptionValue, Package, Release
 from .._matrix.model import Additions, Cell, Matrix
 
 
@@ -24,6 +24,10 @@ def impossible(*reasons: str) -> Refusal:
 
 def unknown(*reasons: str) -> Refusal:
     return Refusal("unknown", reasons)
+
+
+def covers(series: Sequence[str], version: str) -> bool:
+    return any(f"{version}.".startswith(f"{each}.") for each in series)
 
 
 @dataclass(frozen=True)
@@ -65,6 +69,39 @@ class PlannedExtension:
 
 
 @dataclass(frozen=True)
+class PlannedPackage:
+    facts: Package
+    requirement: str
+    specifier: str
+    url: str | None
+    index: str | None
+    gpus: tuple[str, ...]
+    """Those that its own kernels are for."""
+    env: Mapping[str, str]
+    remarks: Remarks
+
+    @property
+    def template(self) -> str | None:
+        return self.facts.template if self.url or not self.facts.only_by_url else None
+
+    @property
+    def compiles(self) -> bool:
+        return bool(self.facts.cost and self.gpus)
+
+
+@dataclass(frozen=True)
+class Installs:
+    """What pip is asked for once the guard is on."""
+
+    words: tuple[str, ...] = ()
+    plain: tuple[str, ...] = ()
+    hashed: tuple[str, ...] = ()
+    """pip wants a hash for every line or for none, so these two are files of their own."""
+    limits: tuple[str, ...] = ()
+    notes: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
 class Resolved:
     """A cell that can work."""
 
@@ -76,6 +113,7 @@ class Resolved:
     gpus: tuple[str, ...]
     gpus_listed: bool
     extensions: tuple[PlannedExtension, ...]
+    packages: tuple[PlannedPackage, ...]
     remarks: Remarks
 
     @property
@@ -96,9 +134,15 @@ class Row:
     id: str
     resolved: Resolved
     additions: Additions
+    installs: Installs
 
-    def long_compiles(self, flavors: Collection[str]) -> list[PlannedExtension]:
-        return [each for each in self.resolved.extensions if each.compiles and set(flavors) & set(each.facts.flavors)]
+    @property
+    def notes(self) -> list[str]:
+        return [*self.resolved.notes, *self.installs.notes]
+
+    def long_compiles(self, flavors: Collection[str]) -> list[PlannedExtension | PlannedPackage]:
+        parts: list[PlannedExtension | PlannedPackage] = [*self.resolved.extensions, *self.resolved.packages]
+        return [each for each in parts if each.compiles and set(flavors) & set(each.facts.flavors)]
 
     def bake_target(self, flavor: str) -> str:
         return f"{self.id}-{flavor}".replace(".", "_")
@@ -117,7 +161,7 @@ class Row:
                 for each in resolved.extensions
             },
             "packages": self.additions.packages,
-            "notes": resolved.notes,
+            "notes": self.notes,
         }
 
 

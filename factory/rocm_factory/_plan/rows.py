@@ -1,6 +1,7 @@
 """Expands a matrix into rows and skipped cells, and selects among them."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import product
 
@@ -11,6 +12,7 @@ from .._errors import InputError, near_match, shown
 from .._matrix.model import Block, Cell, Exclusion, Matrix, Problem
 from .cells import nearest, resolve
 from .model import Plan, Refusal, Row, Skipped
+from .packages import package_requests, plan_installs
 
 
 def plan_matrix(catalog: Catalog, matrix: Matrix) -> tuple[Plan, list[Problem]]:
@@ -37,10 +39,16 @@ def plan_matrix(catalog: Catalog, matrix: Matrix) -> tuple[Plan, list[Problem]]:
 
 
 def _expand(catalog: Catalog, block: Block, exclusions: Sequence[Exclusion]) -> tuple[list[Row], list[Skipped]]:
-    rows, skipped = [], []
+    rows, skipped, additions = [], [], block.additions
+    needs = {
+        python: replace(
+            block.needs, packages=package_requests(catalog, additions.packages, files, python, additions.env.items())
+        )
+        for python, files in ((each, additions.requirements.get(each, ())) for each in block.python)
+    }
     for rocm, python, torch in product(block.rocm, block.python, block.torch):
         asked = Cell(rocm, python, torch)
-        result = resolve(catalog, asked, block.needs)
+        result = resolve(catalog, asked, needs[python])
         default_source = catalog.default_source(rocm)
         source = block.needs.source or default_source
         version = torch if isinstance(result, Refusal) else result.wheels.torch.version
@@ -55,9 +63,9 @@ def _expand(catalog: Catalog, block: Block, exclusions: Sequence[Exclusion]) -> 
         ]
         row_id = "-".join(filter(None, parts))
         if isinstance(result, Refusal):
-            skipped.append(Skipped(row_id, asked, result, nearest(catalog, asked, block.needs)))
+            skipped.append(Skipped(row_id, asked, result, nearest(catalog, asked, needs[python])))
         else:
-            rows.append(Row(row_id, result, block.additions))
+            rows.append(Row(row_id, result, additions, plan_installs(catalog, additions, result)))
     return rows, skipped
 
 

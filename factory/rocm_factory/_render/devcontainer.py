@@ -51,7 +51,10 @@ def _document(catalog: Catalog, plan: Plan, path: str, row: Row, host: str, labe
         own.pop("build", None)
     else:
         document["build"] = _build(catalog, plan.matrix, row, posixpath.dirname(path), host)
-    for settings in (image_metadata(), _layout()["every_host"], _for_host(catalog, host), own):
+    metadata = dict(image_metadata())
+    if "postCreateCommand" in own:  # the two would run at once, and the audit must see what the project installs
+        metadata["postStartCommand"] = metadata["postStartCommand"] | metadata.pop("postCreateCommand")
+    for settings in (metadata, _layout()["every_host"], _for_host(catalog, host), own):
         document = _merged(document, settings)
     return json.dumps(document, indent=2) + "\n"
 

@@ -12,7 +12,7 @@ from .ownership import HEAD_BYTES, is_marked
 
 _STAGED = ".rocm-factory-staged"
 _DEPTH = 3
-_SUFFIXES = ("", ".json", ".py", ".yml", ".yaml", _STAGED)  # a project's images/ may also hold a data set
+_SUFFIXES = ("", ".json", ".py", ".txt", ".yml", ".yaml", _STAGED)  # a project's images/ may also hold a data set
 
 
 @dataclass

@@ -12,7 +12,7 @@ from .._matrix.settings import WORKFLOWS
 from .._plan.model import Plan, Row
 from .._shipped import PACKAGE, shipped
 from .devcontainer import devcontainers
-from .dockerfile import dockerfile, image_plan
+from .dockerfile import dockerfile, image_plan, requirement_files
 from .ownership import mark, with_comment
 from .places import row_folder, support_folder
 from .workflows import workflows
@@ -23,7 +23,7 @@ def bake_file(plan: Plan) -> str:
 
 
 def generate(catalog: Catalog, plan: Plan, filename: str | None) -> dict[str, str]:
-    files = support_files(plan.matrix) | {bake_file(plan): _marked_json(bake_file(plan), _bake(plan))}
+    files = support_files(catalog, plan.matrix) | {bake_file(plan): _marked_json(bake_file(plan), _bake(plan))}
     for row in plan.rows:
         files |= row_files(catalog, plan.matrix, row)
     clashes: set[str] = set()
@@ -45,7 +45,7 @@ def output_folders(matrix: Matrix) -> list[str]:
     return list(dict.fromkeys(filter(None, folders)))
 
 
-def support_files(matrix: Matrix) -> dict[str, str]:
+def support_files(catalog: Catalog, matrix: Matrix) -> dict[str, str]:
     """What the Dockerfiles copy in."""
     support = support_folder(matrix)
     texts = {f"{support}/.gitattributes": "# The scripts break with Windows line ends.\n* text eol=lf\n"}
@@ -54,15 +54,17 @@ def support_files(matrix: Matrix) -> dict[str, str]:
             texts[f"{support}/bin/{script.name}"] = script.read_text(encoding="utf-8")
     for module in sorted((PACKAGE / "_verify").glob("*.py")):
         texts[f"{support}/verify/{module.name}"] = module.read_text(encoding="utf-8")
-    return {path: with_comment(path, text) for path, text in texts.items()}
+    rules = f"{support}/rules.json"
+    return {path: with_comment(path, text) for path, text in texts.items()} | {
+        rules: _marked_json(rules, dict(catalog.rules.facts))
+    }
 
 
 def row_files(catalog: Catalog, matrix: Matrix, row: Row) -> dict[str, str]:
-    recipe, plan = (f"{row_folder(matrix, row)}/{name}" for name in ("Dockerfile", "plan.json"))
-    return {
-        recipe: with_comment(recipe, dockerfile(catalog, matrix, row)),
-        plan: _marked_json(plan, image_plan(catalog, row)),
-    }
+    folder = row_folder(matrix, row)
+    texts = {"Dockerfile": dockerfile(catalog, matrix, row)} | requirement_files(row)
+    files = {f"{folder}/{name}": with_comment(f"{folder}/{name}", text) for name, text in texts.items()}
+    return files | {f"{folder}/plan.json": _marked_json(f"{folder}/plan.json", image_plan(catalog, row))}
 
 
 def _marked_json(path: str, document: dict[str, Any]) -> str:

@@ -30,7 +30,7 @@ def is_source(row: Row, path: str) -> bool:
 def inputs_digest(catalog: Catalog, matrix: Matrix, row: Row, folder: Path) -> str:
     """Covers the generated files and the user's files that they copy; not what the build downloads."""
     digest = hashlib.sha256()
-    for path, text in sorted((support_files(matrix) | row_files(catalog, matrix, row)).items()):
+    for path, text in sorted((support_files(catalog, matrix) | row_files(catalog, matrix, row)).items()):
         digest.update(f"{path}\0{text}\0".encode())
     try:
         for path in _context_files(row, folder):

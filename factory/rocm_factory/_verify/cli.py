@@ -6,8 +6,9 @@ import argparse
 import json
 import sys
 
+from .environment import HOME, MANIFEST
 from .findings import failed
-from .image_checks import HOME, MANIFEST, check_image
+from .image_checks import check_image
 from .kernel_checks import check_kernels
 from .torch_checks import check_torch
 

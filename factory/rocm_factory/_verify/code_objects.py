@@ -9,11 +9,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
+from .elf import MAGIC, Elf, objects_in
 from .streams import CHUNK, Corrupt, Decompressed, Region
 
-_ELF = b"\x7fELF"
-_ARCHIVE = b"!<arch>\n"
+_NO_BITS = 8  # a section with no content in the file, as where the Core SDK has moved the kernels out
 _PLAIN = b"__CLANG_OFFLOAD_BUNDLE__"
 _COMPRESSED = b"CCOB"
 # After the magic, version and method: [total size,] plain size, hash.
@@ -22,49 +23,32 @@ _MACHINE_AMDGPU = struct.pack("<H", 224)
 _MAX_ENTRIES = 4096
 
 
+class Binary(NamedTuple):
+    gpus: list[str]
+    needs: list[str]
+    has_hip_code: bool
+    has_cuda_code: bool
+
+
 def gpu_targets(path: Path) -> list[str]:
     """The targets in a shared library, object file or static archive. Raises Corrupt."""
     with path.open("rb") as file:
-        whole = Region(file, 0, path.stat().st_size)
-        if whole.peek(0, 8) == _ARCHIVE:
-            objects = [member for member in _archive_members(whole) if member.peek(0, 4) == _ELF]
-        elif whole.peek(0, 4) == _ELF:
-            objects = [whole]
-        else:
-            raise Corrupt("it is neither an ELF file nor an archive")
-        return sorted({target for elf in objects for section in _fat_binaries(elf) for target in _targets(section)})
+        return read_binary(Region(file, 0, path.stat().st_size)).gpus
 
 
-def _archive_members(archive: Region) -> Iterator[Region]:
-    offset = len(_ARCHIVE)
-    while offset < archive.size:
-        size, end = archive.unpack("48x10s2s", offset)
-        if end != b"`\n" or not size.strip().isdigit():
-            raise Corrupt("an archive member has a broken header")
-        yield archive.part(offset + 60, int(size))
-        offset += 60 + int(size) + int(size) % 2
-
-
-def _fat_binaries(elf: Region) -> Iterator[Region]:
-    if elf.peek(4, 2) != b"\x02\x01":  # HIP is for 64-bit little-endian hosts only
-        return
-    table, entry_size, count, names_index = elf.unpack("<Q10xHHH", 0x28)
-    if not table:
-        return
-    if entry_size < 64:
-        raise Corrupt("its section table is broken")
-
-    def section(index: int) -> tuple[int, ...]:
-        """name, offset, size, link"""
-        return elf.unpack("<I20xQQI", table + index * entry_size)
-
-    # Template-heavy objects overflow the 16-bit fields; section 0 then holds the real values.
-    count = count or section(0)[2]
-    names = elf.part(*section(section(0)[3] if names_index == 0xFFFF else names_index)[1:3])
-    for index in range(count):
-        name, offset, size, _ = section(index)
-        if names.peek(name, 12) == b".hip_fatbin\0":
-            yield elf.part(offset, size)
+def read_binary(whole: Region, with_targets: bool = True) -> Binary:
+    """Finding the targets means unpacking every bundle; the rest is in the headers. Raises Corrupt."""
+    gpus: set[str] = set()
+    needs: set[str] = set()
+    has_hip_code = has_cuda_code = False
+    for elf in map(Elf, objects_in(whole)):
+        for section in elf.sections():
+            needs.update(elf.needed(section))
+            has_cuda_code |= section.name == b".nv_fatbin"
+            has_hip_code |= section.size > 0 and section.name in (b".hip_fatbin", b".rocm_kpack_ref")
+            if section.name == b".hip_fatbin" and section.kind != _NO_BITS and with_targets:
+                gpus.update(_targets(elf.region.part(section.offset, section.size)))
+    return Binary(sorted(gpus), sorted(needs), has_hip_code, has_cuda_code)
 
 
 def _targets(section: Region) -> Iterator[str]:
@@ -120,6 +104,6 @@ def _plain_bundle(peek: Callable[[int, int], bytes], limit: int) -> tuple[list[s
     for offset, size, name in sorted(entries):
         if "-gfx" in name and size >= 20:
             header = read(offset, 20)
-            if header[:4] == _ELF and header[18:] == _MACHINE_AMDGPU:
+            if header[:4] == MAGIC and header[18:] == _MACHINE_AMDGPU:
                 targets.append(name[name.index("-gfx") + 1 :])
     return targets, max([position, *(offset + size for offset, size, _ in entries)])

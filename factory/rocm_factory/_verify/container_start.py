@@ -15,7 +15,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from .devices import KFD, HostGpu, choose_gpus, host_gpus
-from .image_checks import HOME, MANIFEST
+from .environment import HOME, MANIFEST
 
 _PROFILE = "/etc/profile.d/rocm-factory-gpus.sh"
 

@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import ast
-import contextlib
 import glob
-import re
+import json
 import subprocess
 import sys
 import sysconfig
@@ -13,6 +11,12 @@ from importlib import metadata, util
 from pathlib import Path
 from typing import Any
 
+from .inventory import MANIFEST_PATH, constants_in
+from .rules import Rules, canonical
+from .streams import Corrupt
+
+MANIFEST = Path(MANIFEST_PATH)
+HOME = MANIFEST.parent
 _PROBE_SECONDS = 600
 
 
@@ -21,7 +25,7 @@ class ProbeFailed(Exception):
 
 
 def _name(distribution: metadata.Distribution) -> str:
-    return re.sub(r"[-_.]+", "-", distribution.metadata["Name"] or "").lower()
+    return canonical(distribution.metadata["Name"] or "")
 
 
 def packages() -> dict[str, str]:
@@ -42,16 +46,13 @@ def torch_version_file() -> dict[str, Any] | None:
     spec = util.find_spec("torch")
     if not spec or not spec.origin:
         return None
-    values: dict[str, Any] = {}
-    with contextlib.suppress(OSError, SyntaxError):
-        for statement in ast.parse(Path(spec.origin).with_name("version.py").read_bytes()).body:
-            if isinstance(statement, (ast.Assign, ast.AnnAssign)) and isinstance(statement.value, ast.Constant):
-                target = statement.targets[0] if isinstance(statement, ast.Assign) else statement.target
-                values[ast.unparse(target)] = statement.value.value
-    return values
+    try:
+        return constants_in(Path(spec.origin).with_name("version.py").read_bytes())
+    except (OSError, Corrupt):
+        return {}
 
 
-def probe(code: str) -> str:
+def probe(code: str, quiet: bool = False) -> str:
     """The last line that `code` prints in a new interpreter, where a crash cannot take the check with it."""
     try:
         done = subprocess.run(
@@ -65,14 +66,22 @@ def probe(code: str) -> str:
     except subprocess.TimeoutExpired:
         raise ProbeFailed(f"no answer after {_PROBE_SECONDS} seconds") from None
     if done.returncode:
-        print(done.stderr, file=sys.stderr)
+        print("" if quiet else done.stderr, end="", file=sys.stderr)
         raise ProbeFailed("".join(done.stderr.strip().splitlines()[-1:]) or f"exit status {done.returncode}")
     return "".join(done.stdout.splitlines()[-1:])
 
 
+def site_packages() -> Path:
+    return Path(sysconfig.get_path("platlib"))
+
+
 def libraries(pattern: str) -> list[Path]:
     """`pattern` is absolute, or relative to site-packages."""
-    return sorted(map(Path, glob.glob(str(Path(sysconfig.get_path("platlib"), pattern)))))
+    return sorted(map(Path, glob.glob(str(site_packages() / pattern), recursive=True)))
+
+
+def rules() -> Rules:
+    return Rules(json.loads((HOME / "rules.json").read_bytes()))
 
 
 def rocm_version() -> str | None:

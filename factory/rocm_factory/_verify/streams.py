@@ -7,7 +7,7 @@ import struct
 import zlib
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, BinaryIO
+from typing import IO, Any
 
 CHUNK = 1 << 18
 
@@ -19,7 +19,7 @@ class Corrupt(Exception):
 class Region:
     """A range of an open file."""
 
-    def __init__(self, file: BinaryIO, start: int, size: int) -> None:
+    def __init__(self, file: IO[bytes], start: int, size: int) -> None:
         self.file, self.start, self.size = file, start, size
 
     def part(self, offset: int, size: int | None = None) -> Region:
@@ -29,8 +29,10 @@ class Region:
         return Region(self.file, self.start + offset, size)
 
     def peek(self, offset: int, most: int) -> bytes:
+        if offset >= self.size:
+            return b""
         self.file.seek(self.start + offset)
-        return self.file.read(max(0, min(most, self.size - offset)))
+        return self.file.read(min(most, self.size - offset))
 
     def unpack(self, layout: str, offset: int) -> tuple[Any, ...]:
         size = struct.calcsize(layout)

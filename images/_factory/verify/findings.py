@@ -23,5 +23,9 @@ def warning(problem: str, fix: str) -> Finding:
     return Finding("warning", problem, fix)
 
 
+def info(problem: str, fix: str) -> Finding:
+    return Finding("info", problem, fix)
+
+
 def failed(findings: list[Finding]) -> bool:
     return any(finding.severity == "error" for finding in findings)

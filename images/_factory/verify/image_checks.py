@@ -8,17 +8,17 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from . import environment
-from .findings import Finding, error, warning
+from . import environment, guard, inventory
+from .audit import judge
+from .environment import HOME
+from .findings import Finding, error, failed, warning
 from .kernel_checks import check_kernels
+from .package_checks import check_package
 from .torch_checks import check_torch
-
-HOME = Path("/opt/rocm-factory")
-MANIFEST = HOME / "manifest.json"
 
 
 def check_image(plan: Mapping[str, Any], flavor: str) -> tuple[list[Finding], dict[str, Any]]:
-    """The findings, and the manifest. Only the row's id and the flavor are copied from the plan."""
+    """The findings, and the manifest. Only the row's id, the flavor and torch's source are copied from the plan."""
     findings, torch = check_torch(plan["wheels"], plan["hip"], plan["gpus"], plan["gpus_listed"])
     manifest: dict[str, Any] = {
         "format": 1,
@@ -27,6 +27,7 @@ def check_image(plan: Mapping[str, Any], flavor: str) -> tuple[list[Finding], di
         "rocm": environment.rocm_version(),
         "python": platform.python_version(),
         "torch": torch,
+        "torch_source": plan.get("torch_source"),
         "extensions": {},
         "packages": environment.packages(),
     }
@@ -36,7 +37,19 @@ def check_image(plan: Mapping[str, Any], flavor: str) -> tuple[list[Finding], di
         if flavor in expected["flavors"]:
             more, manifest["extensions"][name] = _check_extension(name, expected, manifest["packages"])
             findings += more
+    for name, expected in plan.get("packages", {}).items():
+        findings += check_package(name, expected, manifest["packages"], str(torch.get("hip")))
+    if not failed(findings):
+        findings += _look_for_cuda(manifest["packages"])
     return findings, manifest
+
+
+def _look_for_cuda(packages: Mapping[str, str]) -> list[Finding]:
+    """Names are not enough to tell a CUDA build. The libraries that matter were read in full above."""
+    found = inventory.of_folder(environment.site_packages(), with_targets=False)
+    found.manifest, found.unreadable = {"packages": packages}, {}
+    audited = judge(environment.rules(), found, (guard.state() or {}).get("allowed", ()))
+    return [each for each in audited if each.severity != "info"]
 
 
 def judge_platform(plan: Mapping[str, Any], python: str, rocm: str | None) -> list[Finding]:
@@ -67,7 +80,7 @@ def _check_extension(
     fix = "Remove the step that replaces or deletes it."
     findings = [error(f"{name} lacks {file}.", fix) for file in expected["files"] if not Path(file).exists()]
     if expected["distribution"]:
-        facts["version"] = packages.get(expected["distribution"])
+        facts["version"] = packages.get(expected["distribution"], "").partition("+")[0] or None
         if facts["version"] != expected["version"]:
             findings.append(error(f"{name} is {facts['version'] or 'not installed'}, not {expected['version']}.", fix))
     if expected["libraries"]:

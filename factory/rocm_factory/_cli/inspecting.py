@@ -1,0 +1,127 @@
+"""The commands that look for CUDA where ROCm should be: audit and check."""
+
+import os
+import sys
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._errors import InputError, MachineError, shown
+from .common import checked, counted, engine_option, json_option, print_json, project_for, sysroot_option, wrapped
+
+if TYPE_CHECKING:
+    from .._verify.inventory import Inventory
+
+
+@click.command()
+@click.argument("path", required=False)
+@engine_option
+@json_option
+@click.pass_obj
+def audit(file: Path | None, path: str | None, program: str | None, as_json: bool) -> None:
+    """Find CUDA builds, missing kernels and drift.
+
+    PATH is an environment's folder, a wheel, a library, or the name of a local image. The default is the active
+    environment and ./.venv. Nothing in it is imported or run, and no GPU is needed.
+    """
+    from .._catalog import load_catalog
+    from .._verify.audit import judge
+    from .._verify.auditing import default_paths, read_paths, show
+
+    if path is None or os.path.exists(path):
+        found = read_paths([Path(path)] if path else default_paths(sys.prefix))
+    else:
+        found = _image(path, program)
+    rules = load_catalog().rules
+    sys.exit(show(rules, found, judge(rules, found, suggested=_rows_to_repair_to(file)), as_json))
+
+
+def _image(name: str, program: str | None) -> "Inventory":
+    from .._docker.contents import inventory_of_image
+    from .._docker.engine import find_engine
+    from .._matrix import values
+
+    missing = InputError(f"{shown(name)} is neither a file nor a local image. Check the path, or pull the image first.")
+    try:
+        values.image(name.removeprefix("sha256:"))
+        engine = find_engine(program)
+    except ValueError:
+        raise missing from None
+    except MachineError:
+        if ":" in name:  # only then is it surely meant as an image
+            raise
+        raise missing from None
+    if not (image := engine.inspect("image", name)):
+        raise missing
+    return inventory_of_image(engine, image)
+
+
+def _rows_to_repair_to(file: Path | None) -> dict[str, Any]:
+    """The first row for each Python. A matrix.yaml that is someone else's does not stop an audit."""
+    from .._render.dockerfile import torch_source
+
+    try:
+        rows = project_for(file, None).plan.rows
+    except InputError:
+        if file:
+            raise
+        return {}
+    return {
+        row.resolved.python: {"torch_source": torch_source(row.resolved), "packages": row.resolved.wheels.versions}
+        for row in reversed(rows)
+    }
+
+
+@click.command()
+@click.argument("path", metavar="FILE", type=click.Path(path_type=Path))
+@click.option("--row", metavar="GLOB", help="The row to judge it for. Default: the first.")
+@click.option("--python", metavar="VERSION", help="The Python that markers are judged for. Default: the row's.")
+@click.option("--gpu", "gpus", multiple=True, metavar="GPU", help="Repeatable. Default: the row's, else this host's.")
+@sysroot_option
+@json_option
+@click.pass_obj
+def check(
+    file: Path | None,
+    path: Path,
+    row: str | None,
+    python: str | None,
+    gpus: tuple[str, ...],
+    sysroot: Path,
+    as_json: bool,
+) -> None:
+    """Check a project's dependencies against ROCm.
+
+    FILE is a requirements file, pyproject.toml, uv.lock or poetry.lock.
+    """
+    from .._catalog import load_catalog
+    from .._check.judge import Subject, judge
+    from .._host.facts import read_host
+    from .._matrix import values
+    from .._plan.rows import select
+    from .._project import read_anywhere
+    from .._requirements import read_declared
+    from .._requirements.text import Unusable
+    from .._verify.findings import failed
+
+    catalog, project = load_catalog(), project_for(file, None)
+    chosen = (select(project.plan, [row]) if row else project.plan).rows[0]
+    is_meant = bool(project.filename or row)  # the built-in matrix's first row is nobody's choice
+    targets = [checked("--gpu", partial(values.gpu, catalog), gpu) for gpu in gpus]
+    targets = targets or list(chosen.resolved.gpus if is_meant and chosen.resolved.gpus_listed else ())
+    targets = targets or [gpu.gfx for gpu in read_host(catalog, sysroot).gpus if gpu.gfx in catalog.gpus]
+    version = checked("--python", values.python, python) if python else chosen.resolved.python
+    try:
+        declared = read_declared(path.as_posix(), read_anywhere, version)
+    except Unusable as error:
+        raise InputError(str(error)) from None
+    found = judge(catalog, declared, Subject(list(dict.fromkeys(targets)), chosen if is_meant else None))
+    if as_json:
+        print_json({"findings": [each.as_json() for each in found]})
+    else:
+        for finding, place, _ in found:
+            click.echo(f"{place}: {finding.severity}: {finding.problem}\n{wrapped(finding.fix, '    fix: ')}")
+        errors = counted(sum(each.finding.severity == "error" for each in found), "error")
+        click.echo(f"{counted(len(declared.entries), 'requirement')} checked for Python {version}: {errors}.")
+    sys.exit(int(failed([each.finding for each in found])))

@@ -1,0 +1,193 @@
+"""A row's own packages: which need care, and what is left for pip. What differs between them is in the catalog."""
+
+import re
+from collections.abc import Collection, Iterator, Sequence
+
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.version import InvalidVersion, Version
+
+from .._catalog.model import Catalog, Package
+from .._matrix.model import Additions, Cell, PackageRequest
+from .._requirements.model import Declared, Entry, holds_in_image
+from .._requirements.text import without_credentials
+from .gpus import described
+from .model import Installs, PlannedPackage, Refusal, Remarks, Resolved, covers, impossible
+
+_PLAIN_ADDRESS = re.compile(r"(git\+)?https?://[\w.~%+/:@#=&-]+", re.ASCII)
+_TORCH_SOURCE = re.compile(r"download\.pytorch\.org|/rocm/manylinux/|nvidia\.com|repo\.amd\.com")
+
+
+def allows(specifier: SpecifierSet, version: Version, public: bool = False) -> bool:
+    """With `public`, a pin's own label, such as +cu128, does not count."""
+    if public:
+        specifier = SpecifierSet(re.sub(r"\+[\w.]+", "", str(specifier)))
+    return specifier.contains(version, prereleases=True)
+
+
+def reaches(requirement: Requirement, oldest: str) -> bool:
+    """Whether it can get this version or a later one."""
+    bounds = [Version(oldest), Version("9999")]
+    for each in requirement.specifier:
+        try:
+            bounds.append(Version(each.version.removesuffix(".*")))
+        except InvalidVersion:
+            continue
+    candidates = [each for bound in bounds for each in (bound, Version(f"{bound.base_version}.1"))]
+    return any(each >= Version(oldest) and allows(requirement.specifier, each) for each in candidates)
+
+
+def _always(files: Sequence[Declared]) -> list[Entry]:
+    return [each for file in files for each in file.entries if each.role == "dependency" and not each.section]
+
+
+def package_requests(
+    catalog: Catalog,
+    listed: Sequence[str],
+    files: Sequence[Declared],
+    python: str,
+    env: Collection[tuple[str, str]] = (),
+) -> tuple[PackageRequest, ...]:
+    """Those of the row's requirements that the catalog knows to need care."""
+    wanted = [each for each in map(Requirement, listed) if holds_in_image(each.marker, python)]
+    requests: dict[str, PackageRequest] = {}
+    for each in [*wanted, *(entry.requirement for entry in _always(files))]:
+        if facts := catalog.package_named(each.name):
+            # A namesake's versions and addresses are not this package's.
+            is_same = each.name.startswith(facts.name)
+            url = without_credentials(each.url or "")
+            is_usable = is_same and _PLAIN_ADDRESS.fullmatch(url) and not re.search(r"(\+|%2B)cu\d", url)
+            request = PackageRequest(
+                facts.name,
+                asked_as=each.name,
+                specifier=str(each.specifier) * is_same,
+                url=url if is_usable else None,
+                only_fallback=bool(facts.fallback_env) and facts.fallback_env.items() <= set(env),
+            )
+            requests.setdefault(facts.name, request)
+    return tuple(requests.values())
+
+
+def plan_package(
+    catalog: Catalog, request: PackageRequest, cell: Cell, torch: str | None, row_gpus: Sequence[str], listed: bool
+) -> PlannedPackage | Refusal:
+    facts, name = catalog.packages[request.name], request.name
+    if cell.rocm not in SpecifierSet(facts.rocm) or cell.python not in SpecifierSet(facts.python):
+        needs = [f"ROCm {facts.rocm}"] * bool(facts.rocm) + [f"Python {facts.python}"] * bool(facts.python)
+        return impossible(f"{name} needs {' and '.join(needs)}.")
+    if facts.oldest and not reaches(Requirement(name + request.specifier), facts.oldest):
+        return impossible(f"{name}{request.specifier} is too old for ROCm. Allow {facts.oldest} or later.")
+    usable = facts.gpus + (facts.untested_gpus if listed else ())
+    gpus = tuple(gpu for gpu in row_gpus if (gpu in usable or not facts.gpus) and not request.only_fallback)
+    others = [gpu for gpu in row_gpus if gpu not in gpus]
+    if not gpus and not facts.fallback:
+        asked = ", ".join(described(catalog.gpus[gpu]) for gpu in row_gpus)
+        return impossible(f"{name} cannot run on {asked}: {facts.why_not}. It supports {', '.join(facts.gpus)}.")
+    notes = [f"{request.asked_as} is taken as {name}, from {facts.source}."] * (request.asked_as != name)
+    if others and facts.fallback:
+        variable = next(iter(facts.fallback_env))
+        switch = f" On {', '.join(gpus)}, unset {variable} to use the compiled kernels." if gpus else ""
+        notes.append(f"{name} uses {facts.fallback}, which serves {', '.join(others)}.{switch}")
+    elif others:
+        notes.append(f"{name} is for {', '.join(gpus)}; left out: {', '.join(others)}.")
+    env = {key: value.format(gpus=",".join(gpus)) for key, value in facts.env.items()}
+    default = f"=={facts.default_version}" if facts.default_version else f">={facts.oldest}" if facts.oldest else ""
+    return PlannedPackage(
+        facts,
+        requirement=f"{name} @ {request.url}" if request.url else name + (request.specifier or default),
+        specifier=request.specifier,
+        url=request.url,
+        index=facts.indexes.get(str(cell.rocm), facts.indexes.get("default")),
+        gpus=gpus,
+        env=env | (dict(facts.fallback_env) if others else {}),
+        remarks=Remarks(tuple(notes), tuple(_doubts(facts, cell.rocm, torch, gpus))),
+    )
+
+
+def _doubts(facts: Package, rocm: Version, torch: str | None, gpus: Sequence[str]) -> Iterator[str]:
+    if untested := [gpu for gpu in gpus if gpu in facts.untested_gpus]:
+        yield f"Upstream does not test {facts.name} on {', '.join(untested)}."
+    for what, series, version in (("ROCm", facts.tested_rocm, str(rocm)), ("torch", facts.tested_torch, torch)):
+        if series and version and not covers(series, version):
+            yield f"Upstream names {facts.name} only for {what} {', '.join(series)}."
+
+
+def plan_installs(catalog: Catalog, additions: Additions, resolved: Resolved) -> Installs:
+    """What pip is asked for once the guard is on, with a note for everything that is left out."""
+    files = additions.requirements.get(resolved.python, ())
+    careful = {each.facts.name: each for each in resolved.packages}
+
+    def is_built(name: str) -> bool:
+        facts = catalog.package_named(name)
+        return bool(facts and facts.name in careful and careful[facts.name].template)
+
+    words, notes = [], []
+    for text in additions.packages:
+        requirement = Requirement(text)
+        facts, rule = catalog.package_named(requirement.name), catalog.rules.cuda_only.get(requirement.name)
+        if facts and facts.name in careful:
+            is_plain = requirement.name == facts.name and (requirement.extras or requirement.url)
+            words += [] if is_built(facts.name) else [text if is_plain else careful[facts.name].requirement]
+            continue
+        words.append(text)
+        if rule and not rule.placeholder and requirement.name not in additions.allow and not requirement.marker:
+            notes.append(f"The guard will refuse {requirement.name}: {rule.why}. {rule.instead}")
+    lines: dict[bool, list[str]] = {False: [], True: []}
+    for entry in _always(files):
+        supplied, note = _left_out(catalog, entry, resolved, additions.allow)
+        notes += [f"{entry.place}: {note}"] * bool(note)
+        if entry.name in ("triton", *catalog.placeholders):
+            words.append(entry.name)
+        elif not supplied and not note and not is_built(entry.name):
+            hashes = [each for each in entry.hashes if re.fullmatch(r"sha\d+:[0-9a-f]+", each)]
+            line = " \\\n    --hash=".join([without_credentials(str(entry.requirement)), *hashes])
+            lines[bool(hashes)].append(line)
+    notes += [f"{place}: {path} is not installed in the image." for file in files for place, path in file.local]
+    limits = [
+        str(each.requirement)
+        for file in files
+        for each in file.entries
+        if each.role == "constraint" and not each.requirement.url and not catalog.rules.is_guarded(each.name)
+    ]
+    options = _options(files, notes)
+    plain, hashed = (tuple(dict.fromkeys([*options, *each])) if each else () for each in (lines[False], lines[True]))
+    return Installs(
+        tuple(dict.fromkeys(words)), plain, hashed, tuple(limits) if plain else (), tuple(dict.fromkeys(notes))
+    )
+
+
+def _left_out(catalog: Catalog, entry: Entry, resolved: Resolved, allowed: Collection[str]) -> tuple[bool, str]:
+    """Whether the row makes a file's entry needless, and a note if it is not installed as written."""
+    rules, name, specifier = catalog.rules, entry.name, entry.requirement.specifier
+    has = {rules.family[each]: version for each, version in resolved.wheels.versions.items() if each in rules.family}
+    has |= {each.facts.distribution: each.version for each in resolved.extensions if each.facts.distribution}
+    if version := has.get(rules.family.get(name, name)):
+        fits = allows(specifier, Version(version), public=True)
+        return True, "" if fits else f"the row has {name} {Version(version).public}, not {name}{specifier}."
+    rule = rules.cuda_only.get(name) or rules.vendor_builds.get(name)
+    if name in rules.family:
+        return False, f"{name} is left out: this row has none for ROCm."
+    if rule and (rule.runtime or rule.placeholder) and name not in allowed:
+        return True, ""
+    if rule and rule.refused and name not in allowed and not catalog.package_named(name):
+        return False, f"{name} is left out: {rule.why}. {rule.instead}"
+    address = entry.requirement.url
+    if address and not _PLAIN_ADDRESS.fullmatch(without_credentials(address)):
+        return False, f"{name} is left out: an image can only download from a plain https:// or git+https:// address."
+    return False, ""
+
+
+def _options(files: Sequence[Declared], notes: list[str]) -> list[str]:
+    """The files' own sources, but not those for torch, which the row supplies."""
+    options = []
+    for index in (each for file in files for each in file.indexes if not each.section):
+        url = without_credentials(index.url)
+        if _TORCH_SOURCE.search(url) and "/rocm/manylinux/" not in url:
+            continue
+        if not _PLAIN_ADDRESS.fullmatch(url):
+            notes.append(f"{index.place}: this source is left out: an image can only use a plain web address.")
+            continue
+        notes += [f"{index.place}: its password is left out. Pass it with `build --netrc`."] * (url != index.url)
+        kind = "extra-index-url" if index.package and index.kind == "index-url" else index.kind
+        options.append(f"--{'find-links' if '/rocm/manylinux/' in url else kind} {url}")
+    return options
