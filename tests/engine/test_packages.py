@@ -84,6 +84,7 @@ def test_a_web_app_from_its_requirements_to_a_port(project, engine, devices, tmp
     """In two commands, on a Radeon. flash-attention is the real source archive."""
     made = project("", {"app.py": APP, ".python-version": "3.12", "base.txt": "Flask\nnvidia-cublas-cu12\n"})
     (made.folder / "matrix.yaml").unlink()
+    made.folder.chmod(0o755)
     requirements = "-r base.txt\ntorch==2.9.1\ntorchvision==0.24.1\nflash-attn\nxformers\n"
     (made.folder / "requirements.txt").write_text(requirements, encoding="utf-16")
     with socket.create_server(("127.0.0.1", 0)) as free:
