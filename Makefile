@@ -3,7 +3,7 @@ VENV := .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip --disable-pip-version-check --quiet
 
-.PHONY: run test test-fast test-slow lint pins
+.PHONY: run test test-fast test-slow lint bench refresh-catalog docs pins
 
 # Set up, and render the matrix.
 run: $(VENV)/.run
@@ -25,9 +25,21 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/rocm-factory render --check
 
-# After a change to the dependencies in pyproject.toml. Needs uv.
-COMPILE := uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
-pins:
+# Needs root or a running Docker, and about half an hour. BENCH=speed takes a part.
+bench: $(VENV)/.dev
+	PYTHONPATH=tests $(BIN)/python -m benchmarks $(BENCH)
+
+# For maintainers: read the live sources into the catalog, and bring what is made from it up to date.
+refresh-catalog: $(VENV)/.run
+	$(BIN)/rocm-factory refresh-catalog
+	$(MAKE) run docs
+
+docs: $(VENV)/.run
+	$(BIN)/rocm-factory compatibility-table > docs/compatibility.md
+
+# After a change to the dependencies in pyproject.toml.
+COMPILE := $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --generate-hashes --no-header --no-annotate
+pins: $(VENV)/.run
 	$(COMPILE) pyproject.toml --group build -o requirements/run.txt
 	$(COMPILE) pyproject.toml --group build --group dev -c requirements/run.txt -o requirements/dev.txt
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=images/matrix.schema.json
 # The rows that this repository builds. docs/matrix.md describes the format.
 version: 1
 
@@ -34,6 +35,43 @@ matrix:
     python: 3.12
     torch: 2.9.1
     gpus: [gfx1150, gfx1151]
+
+  # pytorch.org's wheels bundle ROCm.
+  - source: pytorch
+    rocm: 7.2
+    python: 3.12
+    torch: [2.11, 2.13, 2.14]
+
+  # Upstream's own xformers wheel, so nothing is compiled.
+  - name: xformers
+    source: pytorch
+    rocm: 6.4
+    python: 3.12
+    torch: 2.8
+    gpus: [MI250X, MI300X]
+    extensions: [xformers]
+
+  # From 7.14, ROCm comes as Python packages, with kernels for only the GPUs listed.
+  - name: mi300
+    rocm: 7.14.1
+    python: 3.12
+    torch: 2.12
+    gpus: [gfx942]
+
+  - &sdk
+    name: mi300
+    rocm: 10.1
+    python: 3.12
+    torch: 2.14
+    gpus: [gfx942]
+
+  - <<: *sdk
+    name: radeon
+    gpus: [gfx1100, gfx1101, gfx1200, gfx1201]
+
+  - <<: *sdk
+    name: apu
+    gpus: [gfx1103, gfx1150, gfx1151]
 
   # These compile for hours. Upstream builds xformers for the first pairing.
   - &instinct

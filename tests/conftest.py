@@ -12,7 +12,8 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that parallel workers finish together."""
-    first = ["test_workflows", "test_extensions", "test_podman", "test_failing_builds", "test_registry"]
+    first = ["test_workflows", "test_extensions", "test_sources", "test_podman", "test_packages", "test_failing_builds"]
+    first += ["test_guard", "test_registry", "test_devcontainer", "test_own_additions", "test_lock"]
     items.sort(key=lambda item: first.index(item.path.stem) if item.path.stem in first else len(first))
 
 

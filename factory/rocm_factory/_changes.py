@@ -3,11 +3,13 @@
 import re
 import subprocess
 from collections.abc import Callable, Sequence
+from pathlib import Path
 
+from ._catalog import load_catalog
 from ._catalog.model import Catalog
 from ._errors import InputError, MachineError, shown
 from ._plan.model import Row
-from ._project import Project, plan_file
+from ._project import Project, lock_beside, plan_file, with_lock
 from ._render.files import row_files
 from ._render.inputs import is_source
 from ._render.places import row_folder, support_folder
@@ -22,11 +24,11 @@ def changed_rows(catalog: Catalog, project: Project, ref: str, say: Callable[[st
         say(f"warning: {shown(ref)} is not a commit that this clone has or can fetch, so every row counts as changed.")
         return plan.rows
     try:
-        old = (
-            plan_file(ref, git.show(commit, project.filename), lambda path: git.show(commit, path))
-            if project.filename
-            else plan
-        )
+        old_catalog, old = catalog, plan
+        if project.filename:
+            lock = git.run("show", f"{commit}:./{lock_beside(Path(project.filename))}")
+            old_catalog = with_lock(ref, lock) if lock else load_catalog()
+            old = plan_file(old_catalog, ref, git.show(commit, project.filename), lambda path: git.show(commit, path))
     except (ValueError, InputError):
         say(f"warning: there is no usable matrix at {shown(ref)}, so every row counts as changed.")
         return plan.rows
@@ -43,8 +45,8 @@ def changed_rows(catalog: Catalog, project: Project, ref: str, say: Callable[[st
             not before
             or before.additions.runner != row.additions.runner
             or old.matrix.ci.flavors != plan.matrix.ci.flavors
-            or row_files(catalog, old.matrix, before) != row_files(catalog, plan.matrix, row)
-            or any(path.startswith(folder) or is_source(row, path) for path in paths)
+            or row_files(old_catalog, old.matrix, before) != row_files(catalog, plan.matrix, row)
+            or any(path.startswith(folder) or is_source(row.additions.sources, path) for path in paths)
             or (bool(row.additions.sources) and ".dockerignore" in paths)
         )
 

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ._catalog import load_catalog
+from ._catalog.model import Catalog
 from ._errors import InputError
 from ._matrix.model import MatrixError, Outputs
 from ._matrix.schema import read_matrix
@@ -24,11 +25,14 @@ if TYPE_CHECKING:
 class Project:
     folder: Path
     """Holds the generated files, and is the build context."""
+    catalog: Catalog
+    """With what the project's lock adds."""
     plan: Plan
     filename: str | None
     """None for the built-in matrix."""
     image: str
     """The matrix's, unless the command was given another. The generated files do not follow that."""
+    lock_problems: tuple[str, ...] = ()
 
     def tag(self, row_id: str, flavor: str) -> str:
         return f"{self.image}:{row_id}-{flavor}"
@@ -38,24 +42,62 @@ class Project:
         return self.folder.joinpath(".rocm-factory", *parts)
 
 
-def open_project(file: Path | None, image: str | None = None) -> Project:
+def find_matrix(file: Path | None) -> Path | None:
+    """None for the built-in one."""
     if file is None and (Path("matrix.yaml").exists() or Path("matrix.yaml").is_symlink()):
-        file = Path("matrix.yaml")
+        return Path("matrix.yaml")
     if file is None and Path("matrix.yml").exists():
         raise InputError("found matrix.yml, but the default name is matrix.yaml. Rename it, or pass `-f matrix.yml`.")
-    folder = (file.parent if file else Path()).resolve()
+    return file
+
+
+def lock_beside(file: Path) -> Path:
+    return file.parent / f"{file.stem}.lock"
+
+
+def catalog_beside(file: Path | None) -> Catalog:
+    """The catalog, with what the matrix's lock adds to it."""
+    path = lock_beside(file or Path("matrix.yaml"))
+    if not path.exists():
+        return load_catalog()
     try:
-        data = start_of(file or shipped("matrix.yaml"))
+        return with_lock(str(path), start_of(path))
+    except OSError as error:
+        raise InputError(f"cannot read {path}: {error.strerror}. Mend that, or remove it.") from None
+
+
+def with_lock(name: str, data: bytes) -> Catalog:
+    from ._lock.format import parse_lock
+
+    return replace(load_catalog(), lock=parse_lock(name, data))
+
+
+def matrix_bytes(file: Path | None) -> bytes:
+    try:
+        return start_of(file or shipped("matrix.yaml"))
     except OSError as error:
         raise InputError(f"cannot read {file}: {error.strerror}. Pass the path of a matrix file with -f.") from None
-    plan = plan_file(str(file), data, partial(read_inside, folder))
+
+
+def open_project(file: Path | None, image: str | None = None, must_match: bool = True) -> Project:
+    """Unless `must_match` is off, a lock that was made for another matrix is an error."""
+    file = find_matrix(file)
+    folder = (file.parent if file else Path()).resolve()
+    catalog = catalog_beside(file) if file else load_catalog()
+    plan = plan_file(catalog, str(file), matrix_bytes(file), partial(read_inside, folder))
     if file is None:  # its workflow is this repository's own
         plan = replace(plan, matrix=replace(plan.matrix, outputs=Outputs()))
-    return Project(folder, plan, file.name if file else None, image or plan.matrix.image)
+    problems = []
+    if file and catalog is not load_catalog():
+        from ._lock.matching import mismatches
+
+        problems = [f"{lock_beside(file)} no longer matches {file}: {each}" for each in mismatches(catalog, plan)]
+    if problems and must_match:
+        raise InputError("\n".join([*problems[:10], "Run `rocm-factory lock`, which keeps the pins that still apply."]))
+    return Project(folder, catalog, plan, file.name if file else None, image or plan.matrix.image, tuple(problems))
 
 
-def plan_file(name: str, data: bytes, read_file: ReadFile) -> Plan:
-    catalog = load_catalog()
+def plan_file(catalog: Catalog, name: str, data: bytes, read_file: ReadFile) -> Plan:
     matrix, problems = read_matrix(data, catalog, read_file)
     plan, more_problems = plan_matrix(catalog, matrix)
     if problems or more_problems:
@@ -68,7 +110,7 @@ def render_project(project: Project, write: bool) -> "Changes":
     from ._render.disk import is_foreign, synchronise
     from ._render.files import generate, output_folders
 
-    matrix, files = project.plan.matrix, generate(load_catalog(), project.plan, project.filename)
+    matrix, files = project.plan.matrix, generate(project.catalog, project.plan, project.filename)
     default = default_devcontainer(matrix)
     if is_foreign(project.folder, default) or is_foreign(project.folder, ".devcontainer.json"):
         files.pop(default, None)  # the project has a default of its own

@@ -9,7 +9,7 @@
 #
 # Targets: runtime, ci and dev. Build from the folder that holds the matrix file:
 #   docker build -f images/rocm6.4.4-py3.12-torch2.8.0-instinct/Dockerfile --target dev .
-# Both secrets are optional: ca-bundle is a company's CA certificates, netrc the passwords for its mirrors.
+# The secrets are optional: ca-bundle is a company's CA certificates, netrc the passwords for its mirrors.
 
 # Space-separated PREFIX=REPLACEMENT pairs, which `online` applies to every download.
 ARG MIRRORS=""
@@ -42,7 +42,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
         python3
 
 
-FROM toolchain AS torch
+FROM toolchain AS wheels-3.12
 ARG MIRRORS
 
 # The base has one Python at most; conda-forge has them all. Only a venv made from it goes on PATH,
@@ -59,16 +59,24 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # AMD's directory is a flat list of files, not a package index. With --index-url, pip asks it for /torch/,
 # gets a 404 and finds no versions. --find-links reads it, but only in addition to PyPI, whose torch is a CUDA
 # build. So each pin includes the local version (+rocm...), which PyPI cannot have.
-# The companions come with --no-deps, so that their own requirements cannot replace torch.
 ARG TORCH_FIND_LINKS=https://repo.radeon.com/rocm/manylinux/rocm-rel-6.4.4/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=cache,id=rocm-factory-pip,target=/var/cache/pip \
     online pip install --cache-dir /var/cache/pip --find-links "$TORCH_FIND_LINKS" \
         torch==2.8.0+rocm6.4.4.gitc1404424 \
         pytorch-triton-rocm==3.4.0+rocm6.4.4.gitf9e5bf54 \
-        'numpy<2' \
-        pillow \
- && online pip install --cache-dir /var/cache/pip --find-links "$TORCH_FIND_LINKS" --no-deps \
+        'numpy<2'
+
+
+FROM wheels-3.12 AS torch
+ARG MIRRORS
+RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
+    online pip install --no-cache-dir pillow
+# The companions' own requirements cannot replace torch.
+ARG TORCH_FIND_LINKS=https://repo.radeon.com/rocm/manylinux/rocm-rel-6.4.4/
+RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
+    --mount=type=cache,id=rocm-factory-pip,target=/var/cache/pip \
+    online pip install --cache-dir /var/cache/pip --find-links "$TORCH_FIND_LINKS" --no-deps \
         torchvision==0.23.0+rocm6.4.4.git824e8c87 \
         torchaudio==2.8.0+rocm6.4.4.git6e1c7fe9
 
@@ -84,9 +92,9 @@ RUN rocm-verify torch --hip 6.4 --gpus gfx90a,gfx942 \
         torchaudio==2.8.0+rocm6.4.4.git6e1c7fe9
 
 
-FROM torch AS xformers-build
+FROM wheels-3.12 AS xformers-build
 ARG MIRRORS
-COPY --chmod=755 images/_factory/bin/fetch-source images/_factory/bin/check-submodule images/_factory/bin/compile-jobs /opt/rocm-factory/bin/
+COPY --chmod=755 images/_factory/bin/fetch-source images/_factory/bin/check-submodule images/_factory/bin/compile-jobs images/_factory/bin/cached-compile /opt/rocm-factory/bin/
 WORKDIR /src/xformers
 # xformers 0.0.32.post2, from git: its source archives lack the composable_kernel submodule.
 ARG XFORMERS_REPO=https://github.com/facebookresearch/xformers.git
@@ -103,7 +111,8 @@ RUN check-submodule third_party/composable_kernel_tiled include/ck_tile/core.hpp
 # The two CUDA variables would select its CUDA branch, and an isolated build would get PyPI's CUDA torch.
 # It compiles with -Werror, so any new warning of a newer compiler would end the build.
 ARG MAX_JOBS
-RUN --mount=type=cache,id=rocm-factory-compile,target=/run/compile-lock,sharing=locked \
+RUN --mount=type=cache,id=rocm-factory-compile,target=/var/cache/ccache,sharing=locked \
+    --mount=type=secret,id=compiler-cache \
     sed -i 's/"-Werror"/"-Wno-error"/' setup.py \
  && env -u TORCH_CUDA_ARCH_LIST -u FORCE_CUDA \
         HIP_ARCHITECTURES="gfx90a gfx942" \
@@ -111,12 +120,25 @@ RUN --mount=type=cache,id=rocm-factory-compile,target=/run/compile-lock,sharing=
         XFORMERS_CK_FLASH_ATTN=1 \
         BUILD_VERSION=0.0.32.post2 \
         MAX_JOBS="$(compile-jobs 4)" \
-        pip wheel --verbose --no-build-isolation --no-deps --no-index --no-cache-dir --wheel-dir /wheels .
+        cached-compile pip wheel --verbose --no-build-isolation --no-deps --no-index --no-cache-dir --wheel-dir /wheels .
+
+
+FROM xformers-build AS xformers-checked
+COPY --chmod=755 images/_factory/bin/rocm-verify /opt/rocm-factory/bin/
+COPY --chmod=755 images/_factory/verify /opt/rocm-factory/verify
+COPY --chmod=644 images/_factory/rules.json /opt/rocm-factory/
+RUN python -m zipfile --extract /wheels/*.whl /unpacked \
+ && rocm-verify kernels --gpus gfx90a,gfx942 xformers '/unpacked/xformers/_C*.so'
+
+
+FROM scratch AS xformers-built
+COPY --from=xformers-checked /wheels /wheels
+COPY --from=xformers-build /opt/rocm-factory/sources /sources
 
 
 FROM toolchain AS composable-kernel-build
 ARG MIRRORS
-COPY --chmod=755 images/_factory/bin/fetch-source images/_factory/bin/ck-operators images/_factory/bin/compile-jobs /opt/rocm-factory/bin/
+COPY --chmod=755 images/_factory/bin/fetch-source images/_factory/bin/ck-operators images/_factory/bin/compile-jobs images/_factory/bin/cached-compile /opt/rocm-factory/bin/
 ARG COMPOSABLE_KERNEL_REPO=https://github.com/ROCm/composable_kernel.git
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     online fetch-source composable_kernel "$COMPOSABLE_KERNEL_REPO" rocm-6.4.4
@@ -145,19 +167,32 @@ RUN ck-operators keep gemm \
 
 # Its install rule for the header-only ck_tile belongs to an operator that is not built here.
 ARG MAX_JOBS
-RUN --mount=type=cache,id=rocm-factory-compile,target=/run/compile-lock,sharing=locked \
-    HIP_PLATFORM=amd cmake --build /build --parallel "$(compile-jobs 3)" \
+RUN --mount=type=cache,id=rocm-factory-compile,target=/var/cache/ccache,sharing=locked \
+    --mount=type=secret,id=compiler-cache \
+    HIP_PLATFORM=amd cached-compile cmake --build /build --parallel "$(compile-jobs 3)" \
  && cmake --install /build > /dev/null \
  && cp -r include/ck_tile /opt/composable_kernel/include/
+
+
+FROM composable-kernel-build AS composable-kernel-checked
+COPY --chmod=755 images/_factory/bin/rocm-verify /opt/rocm-factory/bin/
+COPY --chmod=755 images/_factory/verify /opt/rocm-factory/verify
+COPY --chmod=644 images/_factory/rules.json /opt/rocm-factory/
+RUN python3 -B /opt/rocm-factory/bin/rocm-verify kernels --gpus gfx90a,gfx942 \
+        composable_kernel '/opt/composable_kernel/lib/libdevice_*.a'
+
+
+FROM scratch AS composable-kernel-built
+COPY --from=composable-kernel-checked /opt/composable_kernel /prefix
+COPY --from=composable-kernel-build /opt/rocm-factory/sources /sources
 
 
 # The Python environment that all three flavors get.
 FROM torch AS environment
 ARG MIRRORS
-COPY --from=xformers-build /opt/rocm-factory/sources /opt/rocm-factory/sources
-RUN --mount=type=bind,from=xformers-build,source=/wheels,target=/wheels \
-    pip install --no-cache-dir --no-deps --no-index --find-links /wheels xformers==0.0.32.post2 \
- && rocm-verify kernels --gpus gfx90a,gfx942 xformers 'xformers/_C*.so'
+COPY --from=xformers-built /sources /opt/rocm-factory/sources
+RUN --mount=type=bind,from=xformers-built,source=/wheels,target=/wheels \
+    pip install --no-cache-dir --no-deps --no-index --find-links /wheels xformers==0.0.32.post2
 ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
 # From here on, an install that would replace a ROCm build or add a CUDA one stops before it changes anything.
 COPY --chmod=755 images/_factory/bin/rocm-guard images/_factory/bin/rocm-factory /opt/rocm-factory/bin/
@@ -171,14 +206,32 @@ RUN printf '%s\n' > /opt/rocm-factory/constraints.txt \
  && rocm-guard on
 
 
-FROM rocm AS runtime-rocm
+# The parts of runtime. What it does not need is removed here, so that those bytes reach none of its layers.
+FROM toolchain AS pruner
+COPY --chmod=755 images/_factory/bin/rocm-prune /opt/rocm-factory/bin/
+COPY --chmod=755 images/_factory/verify /opt/rocm-factory/verify
+COPY --chmod=644 images/_factory/rules.json /opt/rocm-factory/
+
+
+# What every GPU needs of ROCm, which is one layer for all rows on this base.
+FROM pruner AS runtime-rocm
 COPY --chmod=755 images/_factory/bin/trim-rocm /opt/rocm-factory/bin/
-RUN trim-rocm
+RUN rocm-prune --keep none drop /opt/rocm \
+ && trim-rocm
+
+
+FROM pruner AS runtime-kernels
+RUN rocm-prune --keep gfx90a,gfx942 extract /opt/rocm /kept
+
+
+FROM wheels-3.12 AS runtime-torch
+RUN --mount=type=bind,from=pruner,source=/opt/rocm-factory,target=/opt/rocm-factory \
+    rocm-prune --keep gfx90a,gfx942 drop /opt/venv
 
 
 FROM environment AS runtime-packages
 COPY --chmod=755 images/_factory/bin/system-packages /opt/rocm-factory/bin/
-RUN system-packages > /system-packages.txt
+RUN system-packages --with-rocm > /system-packages.txt
 
 
 # runtime: the same ROCm without compilers, static archives and manuals, on a plain system.
@@ -197,20 +250,29 @@ RUN printf '%s\n' /opt/rocm/lib /opt/amdgpu/lib/x86_64-linux-gnu > /etc/ld.so.co
 # A plain system has no CA certificates yet, so an HTTPS mirror needs those of the other base.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=toolchain,source=/etc/ssl/certs/ca-certificates.crt,target=/run/base-ca.crt \
+    online apt-install ca-certificates g++
+COPY --from=runtime-kernels /kept /
+COPY --from=runtime-torch /opt/python /opt/python
+COPY --from=runtime-torch /opt/venv /opt/venv
+RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
-    online xargs --arg-file /run/system-packages.txt apt-install ca-certificates g++
+    online xargs --arg-file /run/system-packages.txt apt-install
 ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
-COPY --from=environment /opt/python /opt/python
-COPY --from=environment /opt/venv /opt/venv
+# The rest of the environment, as a small layer over torch's.
 COPY --from=environment /opt/rocm-factory /opt/rocm-factory
-RUN rocm-guard on
+RUN --mount=type=bind,from=pruner,source=/opt/rocm-factory/bin/rocm-prune,target=/run/rocm-prune \
+    --mount=type=bind,from=environment,source=/opt/venv,target=/run/venv \
+    python -B /run/rocm-prune --keep gfx90a,gfx942 follow /run/venv /opt/venv \
+ && rocm-guard on
 LABEL org.opencontainers.image.title="rocm6.4.4-py3.12-torch2.8.0-instinct-runtime" \
       org.opencontainers.image.description="PyTorch 2.8.0 for ROCm 6.4.4 on Python 3.12" \
       org.opencontainers.image.version="rocm6.4.4-py3.12-torch2.8.0-instinct" \
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.row="rocm6.4.4-py3.12-torch2.8.0-instinct" \
+      rocm-factory.source="radeon" \
       rocm-factory.flavor="runtime" \
       rocm-factory.gpus="gfx90a,gfx942" \
+      rocm-factory.pruned-to="gfx90a,gfx942" \
       rocm-factory.gpus-listed="true"
 # The last step: check torch and the extensions again, and record what is really installed.
 COPY --chmod=644 images/rocm6.4.4-py3.12-torch2.8.0-instinct/plan.json /opt/rocm-factory/
@@ -226,10 +288,10 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # `uv sync` and `uv run` read no constraints, so the guard stands in front of them.
 COPY --chmod=755 images/_factory/bin/uv /opt/rocm-factory/front/
 ENV PATH=/opt/rocm-factory/front:$PATH
+RUN printf '%s\n' "export PATH=/opt/rocm-factory/front:\$PATH" >> /opt/venv/bin/activate
 ENV CMAKE_PREFIX_PATH=/opt/composable_kernel:/opt/rocm
-COPY --from=composable-kernel-build /opt/rocm-factory/sources /opt/rocm-factory/sources
-COPY --from=composable-kernel-build /opt/composable_kernel /opt/composable_kernel
-RUN rocm-verify kernels --gpus gfx90a,gfx942 composable_kernel '/opt/composable_kernel/lib/libdevice_*.a'
+COPY --from=composable-kernel-built /sources /opt/rocm-factory/sources
+COPY --from=composable-kernel-built /prefix /opt/composable_kernel
 
 
 # ci: all of ROCm, with hipcc and the build tools.
@@ -239,6 +301,7 @@ LABEL org.opencontainers.image.title="rocm6.4.4-py3.12-torch2.8.0-instinct-ci" \
       org.opencontainers.image.version="rocm6.4.4-py3.12-torch2.8.0-instinct" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:6.4.4-complete" \
       rocm-factory.row="rocm6.4.4-py3.12-torch2.8.0-instinct" \
+      rocm-factory.source="radeon" \
       rocm-factory.flavor="ci" \
       rocm-factory.gpus="gfx90a,gfx942" \
       rocm-factory.gpus-listed="true"
@@ -259,8 +322,9 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
         nano \
         openssh-client \
         procps \
-        sudo \
- && online pip install --no-cache-dir debugpy ipykernel ruff
+        sudo
+RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
+    online pip install --no-cache-dir debugpy ipykernel ruff
 COPY --chmod=755 images/_factory/bin/add-dev-user images/_factory/bin/rocm-container-start /opt/rocm-factory/bin/
 # A login shell may reset PATH.
 RUN add-dev-user dev \
@@ -273,6 +337,7 @@ LABEL org.opencontainers.image.title="rocm6.4.4-py3.12-torch2.8.0-instinct-dev" 
       org.opencontainers.image.version="rocm6.4.4-py3.12-torch2.8.0-instinct" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:6.4.4-complete" \
       rocm-factory.row="rocm6.4.4-py3.12-torch2.8.0-instinct" \
+      rocm-factory.source="radeon" \
       rocm-factory.flavor="dev" \
       rocm-factory.gpus="gfx90a,gfx942" \
       rocm-factory.gpus-listed="true"

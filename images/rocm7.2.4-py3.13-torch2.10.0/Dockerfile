@@ -7,7 +7,7 @@
 #
 # Targets: runtime, ci and dev. Build from the folder that holds the matrix file:
 #   docker build -f images/rocm7.2.4-py3.13-torch2.10.0/Dockerfile --target dev .
-# Both secrets are optional: ca-bundle is a company's CA certificates, netrc the passwords for its mirrors.
+# The secrets are optional: ca-bundle is a company's CA certificates, netrc the passwords for its mirrors.
 
 # Space-separated PREFIX=REPLACEMENT pairs, which `online` applies to every download.
 ARG MIRRORS=""
@@ -40,7 +40,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
         python3
 
 
-FROM toolchain AS torch
+FROM toolchain AS wheels-3.13
 ARG MIRRORS
 
 # The base has one Python at most; conda-forge has them all. Only a venv made from it goes on PATH,
@@ -57,16 +57,24 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # AMD's directory is a flat list of files, not a package index. With --index-url, pip asks it for /torch/,
 # gets a 404 and finds no versions. --find-links reads it, but only in addition to PyPI, whose torch is a CUDA
 # build. So each pin includes the local version (+rocm...), which PyPI cannot have.
-# The companions come with --no-deps, so that their own requirements cannot replace torch.
 ARG TORCH_FIND_LINKS=https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2.4/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=cache,id=rocm-factory-pip,target=/var/cache/pip \
     online pip install --cache-dir /var/cache/pip --find-links "$TORCH_FIND_LINKS" \
         torch==2.10.0+rocm7.2.4.lw.git3d3aa833 \
         triton==3.6.0+rocm7.2.4.git4ed88892 \
-        numpy \
-        pillow \
- && online pip install --cache-dir /var/cache/pip --find-links "$TORCH_FIND_LINKS" --no-deps \
+        numpy
+
+
+FROM wheels-3.13 AS torch
+ARG MIRRORS
+RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
+    online pip install --no-cache-dir pillow
+# The companions' own requirements cannot replace torch.
+ARG TORCH_FIND_LINKS=https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2.4/
+RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
+    --mount=type=cache,id=rocm-factory-pip,target=/var/cache/pip \
+    online pip install --cache-dir /var/cache/pip --find-links "$TORCH_FIND_LINKS" --no-deps \
         torchvision==0.25.0+rocm7.2.4.git82df5f59 \
         torchaudio==2.10.0+rocm7.2.4.git5047768f
 
@@ -97,14 +105,32 @@ RUN printf '%s\n' > /opt/rocm-factory/constraints.txt \
  && rocm-guard on
 
 
-FROM rocm AS runtime-rocm
+# The parts of runtime. What it does not need is removed here, so that those bytes reach none of its layers.
+FROM toolchain AS pruner
+COPY --chmod=755 images/_factory/bin/rocm-prune /opt/rocm-factory/bin/
+COPY --chmod=755 images/_factory/verify /opt/rocm-factory/verify
+COPY --chmod=644 images/_factory/rules.json /opt/rocm-factory/
+
+
+# What every GPU needs of ROCm, which is one layer for all rows on this base.
+FROM pruner AS runtime-rocm
 COPY --chmod=755 images/_factory/bin/trim-rocm /opt/rocm-factory/bin/
-RUN trim-rocm
+RUN rocm-prune --keep none drop /opt/rocm \
+ && trim-rocm
+
+
+FROM pruner AS runtime-kernels
+RUN rocm-prune --keep gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1150,gfx1151,gfx1200,gfx1201 extract /opt/rocm /kept
+
+
+FROM wheels-3.13 AS runtime-torch
+RUN --mount=type=bind,from=pruner,source=/opt/rocm-factory,target=/opt/rocm-factory \
+    rocm-prune --keep gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1150,gfx1151,gfx1200,gfx1201 drop /opt/venv
 
 
 FROM environment AS runtime-packages
 COPY --chmod=755 images/_factory/bin/system-packages /opt/rocm-factory/bin/
-RUN system-packages > /system-packages.txt
+RUN system-packages --with-rocm > /system-packages.txt
 
 
 # runtime: the same ROCm without compilers, static archives and manuals, on a plain system.
@@ -123,20 +149,29 @@ RUN printf '%s\n' /opt/rocm/lib /opt/amdgpu/lib/x86_64-linux-gnu > /etc/ld.so.co
 # A plain system has no CA certificates yet, so an HTTPS mirror needs those of the other base.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=toolchain,source=/etc/ssl/certs/ca-certificates.crt,target=/run/base-ca.crt \
+    online apt-install ca-certificates g++
+COPY --from=runtime-kernels /kept /
+COPY --from=runtime-torch /opt/python /opt/python
+COPY --from=runtime-torch /opt/venv /opt/venv
+RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
-    online xargs --arg-file /run/system-packages.txt apt-install ca-certificates g++
+    online xargs --arg-file /run/system-packages.txt apt-install
 ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
-COPY --from=environment /opt/python /opt/python
-COPY --from=environment /opt/venv /opt/venv
+# The rest of the environment, as a small layer over torch's.
 COPY --from=environment /opt/rocm-factory /opt/rocm-factory
-RUN rocm-guard on
+RUN --mount=type=bind,from=pruner,source=/opt/rocm-factory/bin/rocm-prune,target=/run/rocm-prune \
+    --mount=type=bind,from=environment,source=/opt/venv,target=/run/venv \
+    python -B /run/rocm-prune --keep gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1150,gfx1151,gfx1200,gfx1201 follow /run/venv /opt/venv \
+ && rocm-guard on
 LABEL org.opencontainers.image.title="rocm7.2.4-py3.13-torch2.10.0-runtime" \
       org.opencontainers.image.description="PyTorch 2.10.0 for ROCm 7.2.4 on Python 3.13" \
       org.opencontainers.image.version="rocm7.2.4-py3.13-torch2.10.0" \
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.row="rocm7.2.4-py3.13-torch2.10.0" \
+      rocm-factory.source="radeon" \
       rocm-factory.flavor="runtime" \
       rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201" \
+      rocm-factory.pruned-to="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1150,gfx1151,gfx1200,gfx1201" \
       rocm-factory.gpus-listed="false"
 # The last step: check torch and the extensions again, and record what is really installed.
 COPY --chmod=644 images/rocm7.2.4-py3.13-torch2.10.0/plan.json /opt/rocm-factory/
@@ -152,6 +187,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # `uv sync` and `uv run` read no constraints, so the guard stands in front of them.
 COPY --chmod=755 images/_factory/bin/uv /opt/rocm-factory/front/
 ENV PATH=/opt/rocm-factory/front:$PATH
+RUN printf '%s\n' "export PATH=/opt/rocm-factory/front:\$PATH" >> /opt/venv/bin/activate
 
 
 # ci: all of ROCm, with hipcc and the build tools.
@@ -161,6 +197,7 @@ LABEL org.opencontainers.image.title="rocm7.2.4-py3.13-torch2.10.0-ci" \
       org.opencontainers.image.version="rocm7.2.4-py3.13-torch2.10.0" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:7.2.4-complete" \
       rocm-factory.row="rocm7.2.4-py3.13-torch2.10.0" \
+      rocm-factory.source="radeon" \
       rocm-factory.flavor="ci" \
       rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201" \
       rocm-factory.gpus-listed="false"
@@ -181,8 +218,9 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
         nano \
         openssh-client \
         procps \
-        sudo \
- && online pip install --no-cache-dir debugpy ipykernel ruff
+        sudo
+RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
+    online pip install --no-cache-dir debugpy ipykernel ruff
 COPY --chmod=755 images/_factory/bin/add-dev-user images/_factory/bin/rocm-container-start /opt/rocm-factory/bin/
 # A login shell may reset PATH.
 RUN add-dev-user dev \
@@ -195,6 +233,7 @@ LABEL org.opencontainers.image.title="rocm7.2.4-py3.13-torch2.10.0-dev" \
       org.opencontainers.image.version="rocm7.2.4-py3.13-torch2.10.0" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:7.2.4-complete" \
       rocm-factory.row="rocm7.2.4-py3.13-torch2.10.0" \
+      rocm-factory.source="radeon" \
       rocm-factory.flavor="dev" \
       rocm-factory.gpus="gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1200,gfx1201" \
       rocm-factory.gpus-listed="false"

@@ -1,6 +1,8 @@
 """Real composable_kernel source and a small HIP extension, compiled by real hipcc with no GPU."""
 
 import json
+import re
+from pathlib import Path
 
 import pytest
 
@@ -37,7 +39,7 @@ def instinct(project, upstream):
 matrix:
   - name: instinct
     rocm: 7.2
-    python: 3.12
+    python: [3.12, 3.10]
     torch: 2.9.1
     gpus: [MI250X, MI300X, RX 7900 XTX]
     extensions:
@@ -69,6 +71,29 @@ def test_kernels_are_in_the_image(instinct, engine):
     assert engine.shell(tag, f"grep -c CCOB {library}").strip() != "0", "the bundle should be a compressed one"
     assert found["xformers"]["version"] == "0.0.33.post2"
     assert all(len(each["commit"]) == 40 for each in found.values())
+
+
+def test_another_python_and_other_packages_compile_nothing_and_keep_torch(instinct):
+    (first,) = instinct.json("build", "--flavor=dev")["rows"]
+    (other,) = instinct.json("build", "*-py3.10-*", "--flavor=ci")["rows"]
+    assert other["artifacts"] == first["artifacts"] == dict.fromkeys(first["artifacts"], "reused")
+    assert (len(other["artifacts"]), other["units"]) == (2, {"compiled": 0, "cached": 0})
+
+    matrix = instinct.folder / "matrix.yaml"
+    before = matrix.read_text()
+    matrix.write_text(before.replace("name: instinct", "name: more\n    packages: six"))
+    (more,) = instinct.json("build", "--flavor=ci")["rows"]
+    matrix.write_text(before)
+    log = Path(more["log"]).read_text()
+    assert (more["artifacts"], "Collecting six" in log, "Collecting torch" in log) == (first["artifacts"], True, False)
+
+
+def test_rows_for_other_gpus_share_rocms_layers_and_hold_only_their_own_kernels(instinct, shipped, engine):
+    images = (instinct.tag(ROW, "runtime"), shipped.tag(shipped.row, "runtime"))
+    mine, theirs = (json.loads(engine.docker("inspect", "--format={{json .RootFS.Layers}}", each)) for each in images)
+    assert mine[:6] == theirs[:6]
+    assert engine.shell(images[0], "ls /opt/rocm/lib/rocblas/library") == "TensileLibrary_lazy_gfx942.dat\n"
+    assert re.search(r"-runtime  \d+ MB|-runtime  [\d.]+ GB", instinct.output.stdout)
 
 
 def test_rocms_own_copy_is_untouched(instinct, engine):

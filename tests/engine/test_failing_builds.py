@@ -48,7 +48,7 @@ def failing(project, upstream):
     ("name", "step", "cause"),
     [
         ("cpu", "rocm-verify torch", ["is a CPU build", "needs torch 2.8.0+rocm7.2.0.lw.gitbf943426"]),
-        ("missing", "pip install", ["torch==2.7.1+rocm7.2.0.lw.git262e50d5", "not in the wheel directory"]),
+        ("missing", "pip install", ["torch==2.7.1+rocm7.2.0.lw.git262e50d5", "not at its source"]),
         ("gpu", "rocm-verify torch", ["has no kernels for gfx1201"]),
         ("cuda", '"image", "ci"', ["torch 2.9.1+cu128 is a CUDA build (torch.version.cuda is 12.8)"]),
         ("conflict", "old-lib", ["needs another torch"]),

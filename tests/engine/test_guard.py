@@ -56,9 +56,7 @@ def test_uv_under_sudo_and_a_package_that_asks_for_nvidias_runtime(kept):
     assert kept["dev"].installed() == before
 
 
-@pytest.mark.parametrize(
-    ("pip", "triton"), [("pip", "pytorch_triton_rocm"), ("uv pip", "triton_rocm"), ("uv pip", "triton")]
-)
+@pytest.mark.parametrize(("pip", "triton"), [("pip", "pytorch_triton_rocm"), ("uv pip", "triton")])
 def test_liger_and_tilelang_just_work_under_each_name_of_triton(shipped, container, tmp_path, pip, triton):
     tag = "cp312-cp312-linux_x86_64.whl"
     write_wheel(tmp_path / f"{triton}-3.5.1+rocm7.2.0-{tag}", {"triton/__init__.py": "OURS = True"})
@@ -154,9 +152,16 @@ def test_uvs_project_commands(dev):
     assert dev.run("uv run -q python -c 'import six; print(six.__file__)'").startswith("/tmp/.venv/")
     assert "remove or replace the image's" in dev.run("uv sync --active", ok=False)
     assert "remove or replace the image's" in dev.run("echo six > r.txt; uv pip sync r.txt", ok=False)
+    assert "remove or replace the image's" in dev.run("echo six | uv pip sync -", ok=False)
+    assert "with no sync" in dev.run(". /opt/venv/bin/activate; uv run --active --exact python -V")
+    dev.run("uv add --optional doc iniparse; .venv/bin/python -c 'import iniparse'")
     assert "but not synced" in dev.run("uv add torch==2.9.1")
-    assert "not for ROCm: torch, nvidia-" in dev.run("uv sync -q", ok=False)
-    assert dev.run("uv run python -c 'import torch; print(torch.version.hip)'").endswith("7.2.26015-fc0010cf6a\n")
+    assert "not for ROCm: torch, nvidia-" in dev.run("uv sync -q --color always", ok=False)
+    assert "but not synced" in dev.run("uv version --bump patch")
+    assert "replace the image's torch" in dev.run("uv export -qo pylock.toml; uv pip install -r pylock.toml", ok=False)
+    assert dev.run("uv run --no-extra doc python -c 'import torch; print(torch.version.hip)'").endswith(
+        "7.2.26015-fc0010cf6a\n"
+    )
     assert "torch" not in dev.run("ls .venv/lib/*/site-packages")
     assert "+rocm" not in dev.run("cat uv.lock"), "the guard must leave no trace in a project's lock"
     assert dev.installed() == before

@@ -10,7 +10,7 @@ import pytest
 from rig.careful import FLASH_ATTENTION
 from rig.downloads import devcontainer_cli, run
 from rig.hosts import sysroot
-from rig.upstream import HIPCC_IMAGE
+from rig.upstream import EQUIPPED_IMAGE
 
 pytestmark = pytest.mark.engine
 ROW = "rocm7.2.4-py3.12-torch2.9.1"
@@ -30,7 +30,7 @@ matrix:
     python: 3.12
     torch: 2.9.1
     gpus: [MI300X]
-    runtime_base: {HIPCC_IMAGE}
+    runtime_base: {EQUIPPED_IMAGE}
     packages:
       - liger-kernel @ git+https://github.com/linkedin/Liger-Kernel.git@v0.6.2
       - transformer_engine[pytorch]
@@ -90,7 +90,7 @@ def test_a_web_app_from_its_requirements_to_a_port(project, engine, devices, tmp
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     output = made.run("init", "--sysroot", sysroot(tmp_path, "gfx1036", "gfx1100"), "--port", port).stdout
-    assert f"Chose {ROW} for gfx1100" in output
+    assert f"Chose {ROW} for gfx1100 " in output
     assert "requirements.txt:5: xformers is left out" in output
 
     up = run(*devcontainer_cli(), "up", "--workspace-folder", made.folder, env=engine.env)

@@ -31,18 +31,19 @@ def test_real_setup_py_takes_the_hip_branch_and_a_real_kernel_compiles(project, 
     made = project("matrix: [{rocm: 7.2, python: 3.12, torch: 2.9.1, gpus: [gfx942, gfx1100], extensions: xformers}]")
     made.run("render")
     dockerfile = (made.folder / f"images/{ROW}/Dockerfile").read_text().replace("\\\n", "")
-    (command,) = re.findall(r"^RUN --mount=\S+ +(.* pip wheel .*)$", dockerfile, re.MULTILINE)
+    (command,) = re.findall(r"^RUN (?:--mount=\S+ +)+(.* pip wheel .*)$", dockerfile, re.MULTILINE)
     output = engine.shell(
         with_real_torch,
         f"""
         cp -r /sdist /src; cd /src; cp -r {CK_IN_SDIST} third_party/composable_kernel_tiled
+        install /scripts/cached-compile /scripts/compile-jobs /usr/local/bin/
         ({command}) > /log 2>&1 || true
         test -f /one-unit/unit.o || {{ tail -n 60 /log | cut -c 1-400 >&2; exit 1; }}
         cat /one-unit/report
         /opt/venv/bin/python /opt/rocm-factory/bin/rocm-verify kernels --gpus gfx942 xformers /one-unit/unit.o 2>&1
         """,
         f"--volume={xformers_sdist()}:/sdist:ro",
-        f"--volume={made.folder}/images/_factory/bin/compile-jobs:/compile-jobs:ro",
+        f"--volume={made.folder}/images/_factory/bin:/scripts:ro",
         f"--env=UNIT={UNIT}",
     )
     print(output)

@@ -19,6 +19,7 @@ from rig.upstream import IMAGES, ROCM_IMAGE, copy_images
 
 pytestmark = pytest.mark.engine
 ROW = "rocm7.2.0-py3.12-torch2.9.1"
+XFORMERS = "gpus: gfx942, extensions: {xformers: {repo: 'https://github.com/stand-in/xformers.git', ref: good}}"
 
 
 @pytest.fixture(scope="module")
@@ -33,7 +34,7 @@ def repository(project, engine, registry, tmp_path_factory):
         copy_images(engine, ["docker"], runner.env, [ROCM_IMAGE, *IMAGES["micromamba"], *IMAGES["sbom-scanner"]])
         wheel = build_wheel(tmp_path_factory.mktemp("wheel"))
         made = project(
-            f"matrix: {{rocm: 7.2, python: 3.12, torch: 2.9.1, base: '{ROCM_IMAGE}'}}\n"
+            f"matrix: {{rocm: 7.2, python: 3.12, torch: 2.9.1, base: '{ROCM_IMAGE}', runner: big, {XFORMERS}}}\n"
             "outputs: {github: true, gitlab: true}\n"
             f"ci: {{install: ./{wheel.name}, flavors: runtime, test: 'python -c \"import torch\" && echo ok > tested'}}\n",
             image=registry.image,
@@ -47,7 +48,7 @@ def repository(project, engine, registry, tmp_path_factory):
         yield made
 
 
-def github_job(repository, scratch, workflow, job, context, only=""):
+def github_job(repository, scratch, workflow, job, context, only="", machine=None):
     """Runs the job's `run` steps as a self-hosted runner would, which leaves out the one for GitHub's own."""
     document = yaml.safe_load((repository.folder / f".github/workflows/{workflow}.yml").read_text())
     files = {"GITHUB_PATH": scratch / "path", "GITHUB_OUTPUT": scratch / "output", "RUNNER_TEMP": scratch}
@@ -61,7 +62,7 @@ def github_job(repository, scratch, workflow, job, context, only=""):
             }
             env |= {name: str(path) for name, path in files.items()}
             env["PATH"] = ":".join([*files["GITHUB_PATH"].read_text().split(), repository.env["PATH"]])
-            run("bash", "-e", "-c", step["run"], cwd=repository.folder, env=repository.env | env)
+            run("bash", "-e", "-c", step["run"], cwd=repository.folder, env=repository.env | env | (machine or {}))
     return dict(line.split("=", 1) for line in files["GITHUB_OUTPUT"].read_text().splitlines())
 
 
@@ -73,14 +74,21 @@ def attestations(registry, tag):
     return sorted(re.search("spdx|provenance", each["annotations"]["in-toto.io/predicate-type"])[0] for each in layers)
 
 
-def test_github_plans_builds_tests_and_publishes(repository, registry, tmp_path):
+def test_github_plans_compiles_builds_tests_and_publishes(repository, registry, engine, tmp_path):
     since = "github.event.pull_request.base.sha || github.event.before"
-    (job,) = json.loads(github_job(repository, tmp_path, "rocm-images", "plan", {since: "0" * 40})["matrix"])["include"]
+    planned = github_job(repository, tmp_path, "rocm-images", "plan", {since: "0" * 40})
+    (job,), (part,) = (json.loads(planned[key])["include"] for key in ("matrix", "artifacts"))
     again = github_job(repository, tmp_path, "rocm-images", "plan", {since: repository.commit}, only="Find")
-    assert again == {"matrix": '{"include":[]}'}
+    assert again == dict.fromkeys(planned, '{"include":[]}')
 
     context = {"matrix.rows": job["rows"], "secrets.REGISTRY_USER": USER, "secrets.REGISTRY_PASSWORD": PASSWORD}
-    github_job(repository, tmp_path, "rocm-images", "check", context, only="Build|Test")
+    context |= {"matrix.id": part["id"], "secrets.COMPILER_CACHE": ""}
+    # The extension is compiled on one engine, and the row's own starts empty.
+    other = registry.client_config(engine, tmp_path / "other", password=None)
+    github_job(repository, tmp_path, "rocm-images", "compile", context, only="Log|Compile", machine=other)
+    assert registry.digest(part["id"])
+    github_job(repository, tmp_path, "rocm-images", "check", context, only="Log|Build|Test")
+    assert "xformers-build" not in (repository.folder / f".rocm-factory/logs/{ROW}.log").read_text()
     assert registry.digest(f"{ROW}-runtime") is None
     github_job(repository, tmp_path, "rocm-images", "publish", context, only="Log|Build|Test|Push")
     assert attestations(registry, f"{ROW}-runtime") == ["provenance", "spdx"]
@@ -123,7 +131,8 @@ def test_a_separate_builder_pushes_by_digest_and_tags_follow_the_test(repository
     )
     with buildkit_address(runner) as address:
         runner.docker("buildx", "create", "--name=separate", "--driver=remote", address)
-        (built,) = repository.json("build", "--attest", "--flavor=runtime", env={"BUILDX_BUILDER": "separate"})["rows"]
+        (built,) = repository.json("build", "--attest", "--flavor=runtime", "--builder=separate")["rows"]
+    assert list(built["artifacts"].values()) == ["reused"]
     digest = built["images"][0].rpartition("@")[2]
     assert registry.digest(digest) == digest
     assert not [tag for tag in registry.get("tags/list").json().get("tags") or [] if tag.startswith(row)]

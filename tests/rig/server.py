@@ -8,6 +8,7 @@ import threading
 from contextlib import contextmanager
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 USER, PASSWORD = "builder", "stand-in-password"
 
@@ -30,16 +31,43 @@ class _Handler(SimpleHTTPRequestHandler):
             self._reply(200 if allowed else 407, [], b"through the proxy")
         elif self.headers["Authorization"] != expected:
             self._reply(401, [("WWW-Authenticate", 'Basic realm="mirror"')])
+        elif fault := self.server.faults.get(self.path):
+            self._fault(*fault.pop(0) if len(fault) > 1 else fault[0])
         elif first in self.server.redirects:
             self._reply(302, [("Location", f"{self.server.redirects[first]}/{''.join(rest)}")])
         elif first == "git":
             self._git()
+        elif self.headers["Range"] and self.server.ranges and os.path.isfile(path := self.translate_path(self.path)):
+            first, last = map(int, self.headers["Range"].removeprefix("bytes=").split("-"))
+            content = Path(path).read_bytes()
+            self._reply(206, [("Content-Range", f"bytes {first}-{last}/{len(content)}")], content[first : last + 1])
         elif self.command == "HEAD":
             super().do_HEAD()
         else:
             super().do_GET()
 
     do_HEAD = do_POST = do_GET
+
+    def _fault(self, status, headers=(), content=b""):
+        """The status 0 serves the real thing, and -1 is a reply that stops short of its length."""
+        if status == 0:
+            super().do_GET()
+        elif status == -1:
+            self.wfile.write(b"HTTP/1.1 200 OK\r\nContent-Length: 9999\r\n\r\n" + content)
+            self.close_connection = True
+        else:
+            self._reply(status, headers, content)
+
+    def do_PUT(self):
+        """As ccache's remote storage."""
+        path = Path(self.translate_path(self.path))
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(self.rfile.read(int(self.headers["Content-Length"])))
+        self._reply(201, [])
+
+    def copyfile(self, source, sink):
+        self.server.whole.append(self.path)
+        super().copyfile(source, sink)
 
     def _git(self):
         path, _, query = self.path.partition("?")
@@ -72,12 +100,13 @@ def serving(root, authority=None, port=0, redirects=None):
     """With no `authority` it speaks plain HTTP, and can act as a proxy that answers every request itself."""
     server = ThreadingHTTPServer(("127.0.0.1", port), partial(_Handler, directory=root))
     server.requests, server.redirects = [], redirects or {}
+    server.faults, server.whole, server.ranges = {}, [], True  # faults: path -> replies in turn; the last repeats
     server.url = f"{'https' if authority else 'http'}://127.0.0.1:{server.server_port}"
     if authority:
         context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
         authority.issue_cert("127.0.0.1").configure_cert(context)
         server.socket = context.wrap_socket(server.socket, server_side=True, do_handshake_on_connect=False)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
+    threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
     try:
         yield server
     finally:

@@ -10,19 +10,19 @@ from pathlib import Path
 
 import trustme
 
-from . import careful, repositories, wheels
+from . import careful, indexes, repositories, wheels
 from .downloads import conda_program, debian_rootfs, run
 from .server import PASSWORD, USER, serving
 
 HUB = "localhost/rocm-factory-stand-in"
 ROCM_IMAGE = f"{HUB}/rocm/dev-ubuntu-24.04:7.2-complete"
-HIPCC_IMAGE = f"{HUB}/library/hipcc:1"
+EQUIPPED_IMAGE = f"{HUB}/library/equipped:1"
 IMAGES = {
     "ubuntu": [f"{HUB}/library/ubuntu:24.04"],
     "micromamba": [f"{HUB}/mambaorg/micromamba:2.3.3"],
     "sbom-scanner": [f"{HUB}/docker/buildkit-syft-scanner:stable-1"],
     # One image under several names, so that their rows share build layers.
-    "hipcc": [HIPCC_IMAGE],
+    "equipped": [EQUIPPED_IMAGE],
     "rocm": [ROCM_IMAGE, f"{HUB}/rocm/dev-ubuntu-24.04:7.2.4-complete"],
 }
 
@@ -41,6 +41,8 @@ class Upstream:
         return {
             "https://repo.radeon.com": f"{self.url}/radeon",
             "https://pypi.amd.com": f"{self.url}/amd",
+            "https://download.pytorch.org": f"{self.url}/pytorch",
+            "https://stable.repo.amd.com": f"{self.url}/sdk",
             "https://github.com": f"{self.url}/git",
             "docker.io": HUB,
         }
@@ -70,6 +72,7 @@ def standin_upstream(folder):
     root = folder / "served"
     wheels.write_listings(root / "radeon/rocm/manylinux")
     careful.write_all(root)
+    indexes.write_all(root)
     pins = repositories.xformers(root / "git/stand-in")
     repositories.composable_kernel(root / "git/ROCm")
 

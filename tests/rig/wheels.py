@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import re
 import zipfile
 from pathlib import Path
 
@@ -21,14 +22,17 @@ WITHOUT_GFX1201 = ("rocm-rel-7.2", "2.10.0")
 
 
 def real_file_names(directory):
-    table = Path(rocm_factory.__file__).parent / "_catalog/data/radeon-wheels.tsv"
-    return [line.split("\t")[1] for line in table.read_text().splitlines() if line.startswith(f"{directory}\t")]
+    table, rocm = Path(rocm_factory.__file__).parent / "_catalog/data/wheels.tsv", directory.removeprefix("rocm-rel-")
+    start = f"radeon\t{rocm}{'.0' * (rocm.count('.') == 1)}\t"
+    return [line.split("\t")[2] for line in table.read_text().splitlines() if line.startswith(start)]
 
 
 def write_wheel(path, files, requires=()):
     name, version = path.name.split("-")[:2]
     info = f"{name}-{version}.dist-info"
+    extras = sorted({extra for each in requires for extra in re.findall(r'extra == "(.*)"', each)})
     metadata = [f"Name: {name}", f"Version: {version}", *(f"Requires-Dist: {each}" for each in requires)]
+    metadata += [f"Provides-Extra: {extra}" for extra in extras]
     files = files | {
         f"{info}/METADATA": "\n".join(["Metadata-Version: 2.1", *metadata, ""]),
         f"{info}/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: false\nTag: {'-'.join(path.stem.split('-')[-3:])}\n",
@@ -45,8 +49,14 @@ def write_wheel(path, files, requires=()):
     return path
 
 
-def torch_files(version, hip, cuda=None, targets=TARGETS):
-    constants = {"__version__": version.replace(".lw", ""), "hip": hip, "cuda": cuda, "targets": targets}
+def torch_files(version, hip, cuda=None, targets=TARGETS, beside=None):
+    constants = {
+        "__version__": version.replace(".lw", ""),
+        "hip": hip,
+        "cuda": cuda,
+        "targets": targets,
+        "beside": beside,
+    }
     return {
         "torch/__init__.py": (STANDINS / "torch/__init__.py").read_text(),
         "torch/utils/cpp_extension.py": (STANDINS / "torch/cpp_extension.py").read_text(),

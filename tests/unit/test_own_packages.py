@@ -88,6 +88,25 @@ def test_a_requirements_file_loses_only_what_the_row_supplies_or_notes(rendered,
     assert "left over: " in invoke("render", "--check").stdout
 
 
+def test_what_else_a_projects_files_may_hold(rendered, matrix):
+    matrix("")
+    Path("c.txt").write_text("flash-attn==2.7.4.post1")
+    Path("r.txt").write_text(
+        "-c c.txt\nflash-attn\n--pre\ngit+https://example.com/a/b\nhttps://example.com/d.zip?token=hunter2\njax[cuda12]\n"
+        "cudf-cu12\n-f https://data.example/torch-2.9.0+cu128.html\n--extra-index-url https://u:hunter/2@example.com/simple"
+    )
+    Path("pyproject.toml").write_text("[[tool.uv.index]]\nurl = 'https://corp.example/simple'")
+    row, text = rendered("requirements: [r.txt, pyproject.toml], gpus: gfx1100")
+    assert (FOLDER / "requirements.txt").read_text().splitlines()[1:] == [
+        "--pre",
+        "--extra-index-url https://example.com/simple",
+        "--extra-index-url https://corp.example/simple",
+        "git+https://example.com/a/b",
+    ]
+    assert "flash-attn==2.7.4.post1" in text
+    assert "hunter" not in text + str(row)
+
+
 @pytest.fixture
 def init(tmp_path, monkeypatch):
     (tmp_path / "app").mkdir()
@@ -112,6 +131,12 @@ def init(tmp_path, monkeypatch):
             "2.8.0",
         ),
         ({"pyproject.toml": "[tool.poetry.dependencies]\npython = '~3.10'\ntorch = '~2.7'"}, "3.10", "2.7.1"),
+        (
+            {"pyproject.toml": "[tool.poetry.dependencies]\npython = '~3.10 || ~3.11'\ntorch = '2.7.1 || 2.8.0'"},
+            "3.11",
+            "2.8.0",
+        ),
+        ({"requirements.txt": "torch==2.9.1\nnumpy==1.26.4"}, "3.12", "2.9.1"),
         ({"uv.lock": (PROJECTS / "uv-lock.toml").read_text(), "requirements.txt": "torch==2.8.0"}, "3.12", "2.9.1"),
     ],
 )

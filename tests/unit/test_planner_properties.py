@@ -12,8 +12,9 @@ from rocm_factory._plan.model import Refusal, Resolved
 from rocm_factory._plan.rows import plan_matrix
 
 CATALOG = load_catalog()
-COMPLETE = [version for version, release in CATALOG.releases.items() if release.complete]
-rocms = st.sampled_from(COMPLETE) | st.sampled_from([*CATALOG.releases, Version("7.14.0"), Version("5.7.0")])
+COMPLETE = [release.version for release in CATALOG.releases if release.complete]
+RADEON = [release.version for release in CATALOG.releases if release.is_flat]
+rocms = st.sampled_from(COMPLETE) | st.sampled_from([*RADEON, Version("7.0.1"), Version("7.14.0"), Version("5.7.0")])
 pythons = st.sampled_from(["3.12", "3.10", "3.9", "3.11", "3.13", "3.14"])
 torches = st.sampled_from(["2.8", "2.9.1", "2.7.1", "2.10", "2.4", "2.5", "2.6.0", "2.11", "2.1", "3.0"]).map(Version)
 cells = st.builds(Cell, rocms, pythons, torches)
@@ -26,7 +27,7 @@ needs = st.builds(
 working = st.sampled_from(
     [
         Cell(rocm, python, Version(torch))
-        for rocm in CATALOG.releases
+        for rocm in RADEON
         for python in ("3.9", "3.10", "3.11", "3.12", "3.13")
         for torch in CATALOG.companions
         if isinstance(resolve(CATALOG, Cell(rocm, python, Version(torch)), Needs()), Resolved)
@@ -37,7 +38,7 @@ working = st.sampled_from(
 @given(working)
 def test_every_wheel_of_a_row_is_a_real_file_for_its_python(cell):
     row = resolve(CATALOG, cell, Needs())
-    files = real_file_names(row.release.find_links.split("/")[-2])
+    files = real_file_names(row.release.url.split("/")[-2])
     abi = "cp" + cell.python.replace(".", "")
     assert len(row.wheels.versions) == 4
     for name, version in row.wheels.versions.items():
@@ -48,8 +49,10 @@ def test_every_wheel_of_a_row_is_a_real_file_for_its_python(cell):
 
 @given(cells)
 def test_only_full_knowledge_says_impossible(cell):
-    release, verdict = CATALOG.releases.get(cell.rocm), resolve(CATALOG, cell, Needs()).verdict
-    if release and (release.complete or not release.find_links):
+    release, verdict = CATALOG.releases.at("radeon", cell.rocm), resolve(CATALOG, cell, Needs()).verdict
+    if not release:
+        assert verdict == "impossible", "an SDK row must list its GPUs"
+    elif release.complete or (CATALOG.releases.exists(cell.rocm) and not release.is_known):
         assert verdict != "unknown"
     else:
         assert verdict != "impossible"

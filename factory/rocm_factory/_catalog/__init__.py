@@ -1,18 +1,14 @@
 """Upstream facts, read from the files in data/."""
 
 import tomllib
-from collections import defaultdict
 from functools import cache
 from pathlib import Path
 from typing import Any
 
-from packaging.specifiers import SpecifierSet
-from packaging.version import Version
-
 from .._verify.rules import Rules
-from .listing import builds_in
 from .model import (
     Catalog,
+    Delegate,
     Driver,
     Extension,
     ExtensionVersion,
@@ -21,27 +17,31 @@ from .model import (
     NumpyRule,
     Option,
     Package,
-    Release,
     Wsl2,
 )
+from .releases import Releases
 
 _DATA = Path(__file__).parent / "data"
+WHEELS = _DATA / "wheels.tsv"
 
 
 @cache
 def load_catalog() -> Catalog:
-    rocm, torch, hosts, tools = map(_read, ("releases", "torch", "hosts", "tools"))
+    rocm, torch, hosts, tools, gpus = map(_read, ("releases", "torch", "hosts", "tools", "gpus"))
     return Catalog(
-        releases={release.version: release for release in _releases(rocm)},
-        default_sources={name: SpecifierSet(versions) for name, versions in rocm["default_source"].items()},
-        gpus={target: Gpu(target, **facts) for target, facts in _read("gpus").items()},
+        releases=Releases(rocm, _read("expected")["sets"], WHEELS.read_text(encoding="utf-8")),
+        gpus={target: Gpu(target, **facts) for target, facts in gpus.items()},
+        companion_rule=torch["companion_rule"],
         companions=torch["companions"],
         names=torch["names"],
         numpy=tuple(NumpyRule(**rule) for rule in torch["numpy"]),
         targets=tuple(KnownTargets(**known) for known in torch["targets"]),
         extensions={name: _extension(name, **facts) for name, facts in _read("extensions").items()},
         packages={name: Package(name, **facts) for name, facts in _read("packages").items()},
-        rules=Rules(_read("cuda") | {"family": torch["names"]}),
+        rules=Rules(
+            _read("cuda")
+            | {"family": torch["names"], "gpus": list(gpus), "targets": [*gpus, *tools.pop("retired_targets")]}
+        ),
         wsl2=Wsl2(**hosts["wsl2"]),
         drivers=tuple(Driver(**driver) for driver in hosts["drivers"]),
         **tools,
@@ -58,24 +58,11 @@ def _with_tuples(value: Any) -> Any:
     return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
-def _releases(rocm: Any) -> list[Release]:
-    files = defaultdict(list)
-    for line in (_DATA / "radeon-wheels.tsv").read_text(encoding="utf-8").splitlines():
-        if not line.startswith("#"):
-            directory, filename, _source = line.split("\t")
-            files[directory].append(filename)
-    releases = []
-    for version, facts in rocm["releases"].items():
-        directory = facts.pop("directory", None)
-        find_links = directory and f"{rocm['radeon']['root']}/{directory}/"
-        releases.append(Release(Version(version), find_links=find_links, builds=builds_in(files[directory]), **facts))
-    return releases
-
-
-def _extension(name: str, options: Any, versions: Any, **facts: Any) -> Extension:
+def _extension(name: str, options: Any, versions: Any, delegate: Any = None, **facts: Any) -> Extension:
     return Extension(
         name,
         options={key: Option(**option) for key, option in options.items()},
+        delegate=delegate and Delegate(**delegate),
         versions=tuple(ExtensionVersion(**entry) for entry in versions),
         **facts,
     )

@@ -4,35 +4,15 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
-from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from .._verify.rules import Rules
+from .pins import Lock
+from .releases import Releases
 
 OptionValue = str | bool | tuple[str, ...] | None
-
-
-@dataclass(frozen=True)
-class Build:
-    """One version of one distribution in a listing, with the Pythons that it has a wheel for."""
-
-    name: str
-    version: Version
-    pythons: frozenset[str]
-
-
-@dataclass(frozen=True)
-class Release:
-    version: Version
-    hip: str
-    base: str
-    runtime_base: str
-    find_links: str | None = None
-    complete: bool = False
-    doubt: str | None = None
-    builds: tuple[Build, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -44,6 +24,7 @@ class Gpu:
     first_usable: str | None = None
     sources: tuple[str, ...] = ()
     override: Mapping[str, str] | None = None
+    needs_files_of: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -63,6 +44,22 @@ class ExtensionVersion:
     repo: str | None = None
     folders: tuple[str, ...] = ()
     options: Mapping[str, OptionValue] = field(default_factory=dict)
+    wheel_seen: bool = False
+
+
+@dataclass(frozen=True)
+class Delegate:
+    """The package that holds an extension's kernels from one of its versions on."""
+
+    version: str
+    from_torch: str
+    name: str
+    series: str
+    minor_behind: int
+    gpus: tuple[str, ...]
+    published: Mapping[str, tuple[str, ...]]
+    libraries: str
+    probe: str
 
 
 @dataclass(frozen=True)
@@ -84,6 +81,10 @@ class Extension:
     distribution: str | None = None
     files: tuple[str, ...] = ()
     probe: str | None = None
+    wheels_from: str | None = None
+    any_python: str | None = None
+    delegate: Delegate | None = None
+    future: tuple[Mapping[str, Any], ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,6 +95,8 @@ class Package:
     template: str | None = None
     only_by_url: bool = False
     no_deps: tuple[str, ...] = ()
+    names: tuple[tuple[str, ...], ...] = ()
+    requires: tuple[str, ...] = ()
     indexes: Mapping[str, str] = field(default_factory=dict)
     gpus: tuple[str, ...] = ()
     untested_gpus: tuple[str, ...] = ()
@@ -102,6 +105,7 @@ class Package:
     fallback_env: Mapping[str, str] = field(default_factory=dict)
     rocm: str = ""
     python: str = ""
+    only_source: str | None = None
     tested_rocm: tuple[str, ...] = ()
     tested_torch: tuple[str, ...] = ()
     oldest: str | None = None
@@ -129,9 +133,10 @@ class NumpyRule:
 
 @dataclass(frozen=True)
 class KnownTargets:
-    torch: str
+    source: str
     rocm: tuple[str, ...]
     gpus: tuple[str, ...]
+    torch: str | None = None
 
 
 @dataclass(frozen=True)
@@ -155,10 +160,10 @@ class Driver:
 
 @dataclass(frozen=True, eq=False)
 class Catalog:
-    releases: Mapping[Version, Release]
-    default_sources: Mapping[str, SpecifierSet]
+    releases: Releases
     gpus: Mapping[str, Gpu]
     companions: Mapping[str, Mapping[str, tuple[str, ...]]]
+    companion_rule: Mapping[str, Any]
     names: Mapping[str, tuple[str, ...]]
     numpy: tuple[NumpyRule, ...]
     targets: tuple[KnownTargets, ...]
@@ -170,14 +175,19 @@ class Catalog:
     micromamba_image: str
     sbom_image: str
     well_known_packages: tuple[str, ...]
+    flavor_packages: Mapping[str, tuple[str, ...]]
+    builder_python: str
     ports: Mapping[str, int]
     disk: Mapping[str, int]
+    lock: Lock = field(default_factory=Lock)
+    """What the project's own lock adds to the facts."""
 
     def default_source(self, rocm: Version) -> str:
-        return next(name for name, versions in self.default_sources.items() if rocm in versions)
+        return self.releases.default_source(rocm)
 
-    def known_targets(self, rocm: Version, torch: str | None) -> tuple[str, ...] | None:
-        return next((each.gpus for each in self.targets if each.torch == torch and str(rocm) in each.rocm), None)
+    def known_targets(self, source: str, rocm: Version, torch: str | None) -> tuple[str, ...] | None:
+        fitting = (each for each in self.targets if each.source == source and each.torch in (None, torch))
+        return next((each.gpus for each in fitting if str(rocm) in each.rocm), None)
 
     def package_named(self, name: str) -> Package | None:
         return next((each for each in self.packages.values() if name in (each.name, *each.aliases)), None)

@@ -10,6 +10,7 @@ from .._catalog.model import Catalog
 from .._errors import FactoryError
 from .._matrix.model import ExtensionRequest, Needs
 from .._plan.cells import published_cells, resolve
+from .._plan.gpus import sources_for
 from .._plan.model import Refusal, Resolved
 from .._plan.packages import allows, package_requests
 from .._requirements.model import Declared
@@ -26,8 +27,13 @@ class Wishes:
 def newest_fitting(catalog: Catalog, wishes: Wishes) -> Resolved:
     """Of the rows that meet the pins, a supported one; then one that meets the companions' pins; then the newest."""
     fitting, reasons, torch_pins = [], list[str](), set()
-    cells = [cell for cell in published_cells(catalog) if meets_python(wishes.pythons, cell.python)]
-    for cell in sorted(cells, key=lambda cell: (cell.rocm, cell.torch), reverse=True):
+    cells = [
+        (cell, source)
+        for source in catalog.releases.sources
+        for cell in published_cells(catalog, source)
+        if meets_python(wishes.pythons, cell.python)
+    ]
+    for cell, source in sorted(cells, key=lambda pair: (pair[0].rocm, pair[0].torch), reverse=True):
         files = wishes.declared(cell.python)
         entries = [each for file in files for each in file.entries if not each.section]
         pins = [each for each in entries if each.name == "torch"]
@@ -36,7 +42,7 @@ def newest_fitting(catalog: Catalog, wishes: Wishes) -> Resolved:
         }
         if not all(allows(each.requirement.specifier, cell.torch, public=True) for each in pins):
             continue
-        needs = Needs(wishes.gpus, packages=package_requests(catalog, (), files, cell.python))
+        needs = Needs(wishes.gpus, source=source, packages=package_requests(catalog, (), files, cell.python))
         result = resolve(catalog, cell, needs)
         if isinstance(result, Refusal):
             reasons += result.reasons
@@ -52,9 +58,14 @@ def newest_fitting(catalog: Catalog, wishes: Wishes) -> Resolved:
             for e in entries
             if e.name in versions
         )
-        is_final = not result.wheels.torch.version.is_prerelease
-        rank = (len(result.extensions), is_final, result.verdict == "supported", met, cell.rocm, cell.torch)
-        fitting.append(((*rank, Version(cell.python)), result))
+        is_final = not result.wheels.torch.is_prerelease
+        is_covered = all(source in sources_for(catalog, gpu) for gpu in wishes.gpus)
+        rank = (is_covered, len(result.extensions), is_final, result.verdict == "supported", met, cell.rocm, cell.torch)
+        # Exact pins with no word on Python were likely made on an older one, and have no wheels for the newest.
+        is_frozen = not wishes.pythons and any(
+            "==" in str(e.requirement.specifier) for e in entries if e.name not in versions
+        )
+        fitting.append(((*rank, is_frozen and cell.python == catalog.builder_python, Version(cell.python)), result))
     if fitting:
         return max(fitting, key=lambda pair: pair[0])[1]
     wanted = ", ".join([*wishes.gpus, *[f"Python{wishes.pythons}"] * bool(wishes.pythons), *sorted(torch_pins)])

@@ -15,12 +15,12 @@ from .._plan.model import Row
 from .._plan.packages import allows, reaches
 from .._plan.wheels import usable_builds
 from .._requirements.model import Declared, Entry, Index, Place
+from .._requirements.platforms import cuda_extras, is_named_for_cuda, is_rocm_source, other_platform
 from .._verify.findings import Finding, error, info, warning
-from .addresses import is_rocm_source, judge_address, other_platform
+from .addresses import judge_address
 
 # An extra or group of this name is for another kind of machine, which makes the project portable, not wrong.
 _OTHER_MACHINES = re.compile(r"(^|[-_])(cu\d+|cuda\d*x?|nvidia|cpu|xpu|mps|tpu|gpu)($|[-_])", re.IGNORECASE)
-_CUDA_EXTRA = re.compile(r"(and-)?cuda\d*(-\w+)?|cu\d+")
 
 
 class Located(NamedTuple):
@@ -71,7 +71,7 @@ def _index(catalog: Catalog, declared: Declared, index: Index) -> Iterator[Findi
     )
     yield from () if is_said else judge_address(catalog, index.url, index.kind)
     torches = [each for each in declared.entries if each.name == "torch" and each.role != "build"]
-    if index.kind == "index-url" or index.package or not is_rocm_source(index.url) or not torches:
+    if index.kind in ("index-url", "first-index-url") or index.package or not is_rocm_source(index.url) or not torches:
         return
     if not any(each.index or each.requirement.url or _exact(each.requirement.specifier) for each in torches):
         yield (error if index.kind == "extra-index-url" else warning)(
@@ -94,8 +94,10 @@ def _entry(catalog: Catalog, declared: Declared, subject: Subject, entry: Entry)
     if member and entry.is_locked and not is_rocm:
         yield error(f"{_shown(entry)} is locked to PyPI's CUDA build.", _lock_fix(entry))
     elif member:
-        yield from _family(catalog, subject, entry, member)
-    elif entry.role != "constraint":
+        # A source that the file names may have a build that the catalog does not know.
+        is_vouched = is_rocm and any(is_rocm_source(each.url) for each in declared.indexes)
+        yield from () if is_vouched else _family(catalog, subject, entry, member)
+    elif entry.role != "constraint" and not (rules.is_sdk(entry.name) and (is_rocm or declared.indexes)):
         from_amd = is_rocm or any(is_rocm_source(each.url) for each in declared.indexes if not each.package)
         yield from _package(catalog, subject, entry, is_rocm, from_amd)
 
@@ -109,12 +111,10 @@ def _family(catalog: Catalog, subject: Subject, entry: Entry, member: str) -> It
         )
     if entry.requirement.url or entry.is_locked or not specifier:
         return
-    known = {
-        build.version
-        for release in catalog.releases.values()
-        for build in usable_builds(release, catalog.names[member])
-    }
-    if not any(allows(specifier, version) for version in known):
+    known = {build.version for release in catalog.releases for build in usable_builds(release, catalog.names[member])}
+    known |= {each.versions("torch").get(entry.name, Version("0")) for each in (catalog.lock.wheels or {}).values()}
+    # The catalog does not know every triton.
+    if member != "triton" and not any(allows(specifier, version) for version in known):
         versions = ", ".join(sorted({version.base_version for version in known}, key=Version)[-8:])
         report = error if member == "torch" else warning
         yield report(f"no known ROCm wheel meets {_shown(entry)}.", f"Allow one of: {versions}.")
@@ -128,11 +128,13 @@ def _family(catalog: Catalog, subject: Subject, entry: Entry, member: str) -> It
 
 def _package(catalog: Catalog, subject: Subject, entry: Entry, is_rocm: bool, from_amd: bool) -> Iterator[Finding]:
     name, rules = entry.name, catalog.rules
-    if extras := sorted(filter(_CUDA_EXTRA.fullmatch, entry.requirement.extras)):
+    if extras := cuda_extras(entry.requirement):
         yield error(f"the extra {name}[{extras[0]}] brings CUDA packages.", "Use its ROCm or CPU extra instead.")
     if rule := rules.cuda_only.get(name):
         yield error(f"{name} is CUDA-only: {rule.why}.", rule.instead)
         return
+    if is_named_for_cuda(name):
+        yield error(f"{name} is named as a CUDA build.", "Use its ROCm or CPU variant.")
     extension = next((each for each in catalog.extensions.values() if each.distribution == name), None)
     package = catalog.package_named(name)
     facts = extension or package
@@ -146,10 +148,13 @@ def _package(catalog: Catalog, subject: Subject, entry: Entry, is_rocm: bool, fr
         problem = f"{_shown(entry)} is older than the first version that works on ROCm."
         yield error(problem, f"Allow {package.name} {package.oldest} or later.")
     elif rule and not is_rocm and not entry.requirement.url and not (from_amd and package):
-        is_supplied = subject.row and any(each.facts is extension for each in subject.row.resolved.extensions)
-        # The image can supply xformers under its own name; a lock or NVIDIA's namesake leaves no such way.
-        is_certain = rule.refused and (entry.is_locked or not extension) and "rocm" not in name
-        if is_certain or not is_supplied:
+        resolved = subject.row.resolved if subject.row else None
+        is_supplied = resolved and facts in [each.facts for each in resolved.extensions] + [
+            each.facts for each in resolved.packages
+        ]
+        # A row can supply xformers under its own name; a lock or NVIDIA's namesake leaves no such way.
+        is_certain = rule.refused and (entry.is_locked or not extension) and ("rocm" not in name or rule.sdk)
+        if not is_supplied or entry.is_locked:
             yield (error if is_certain else warning)(f"{name} needs a ROCm build: {rule.why}.", rule.instead)
 
 

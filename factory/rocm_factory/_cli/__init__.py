@@ -10,11 +10,14 @@ import click
 from .. import __version__
 from .._errors import FactoryError
 from .ci import ci_matrix
+from .compiling import compile_parts
 from .doctor import doctor
 from .images import build, push, test
 from .init import init
 from .inspecting import audit, check
+from .locking import lock
 from .planning import explain, list_rows, render
+from .upkeep import compatibility_table, refresh_catalog
 from .using import pull, run
 
 
@@ -54,7 +57,25 @@ def cli(context: click.Context, file: Path | None) -> None:
     context.obj = file
 
 
-for _command in (init, list_rows, explain, render, build, test, push, pull, run, doctor, audit, check, ci_matrix):
+for _command in (
+    init,
+    list_rows,
+    explain,
+    render,
+    lock,
+    build,
+    compile_parts,
+    test,
+    push,
+    pull,
+    run,
+    doctor,
+    audit,
+    check,
+    ci_matrix,
+    refresh_catalog,
+    compatibility_table,
+):
     cli.add_command(_command)
 
 

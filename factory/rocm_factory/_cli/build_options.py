@@ -19,7 +19,7 @@ _MAX_SECRET_BYTES = 500 * 1024  # BuildKit's limit
 _file = click.Path(exists=True, dir_okay=False, resolve_path=True, path_type=Path)
 _option = partial(click.option, show_envvar=True)
 
-_NETWORK_OPTIONS = [
+_SOURCES = [
     _option(
         "--mirror",
         "mirrors",
@@ -30,17 +30,26 @@ _NETWORK_OPTIONS = [
     ),
     ca_bundle_option,
     _option("--netrc", type=_file, envvar="ROCM_FACTORY_NETRC", help="A netrc file with the mirrors' passwords."),
-    _option(
-        "--network",
-        type=click.Choice(["default", "host", "none"]),
-        default="default",
-        envvar="ROCM_FACTORY_NETWORK",
-        help="The network of the build's steps.",
-    ),
 ]
-_OPTIONS = [
+_PROXY = [
     _option("--proxy", metavar="URL", help="Default: HTTP_PROXY and HTTPS_PROXY."),
     _option("--no-proxy", metavar="HOSTS", help="Hosts to reach directly. Default: NO_PROXY."),
+]
+_NETWORK = _option(
+    "--network",
+    type=click.Choice(["default", "host", "none"]),
+    default="default",
+    envvar="ROCM_FACTORY_NETWORK",
+    help="The network of the build's steps.",
+)
+_WORK = [
+    _option("--builder", metavar="NAME", envvar="BUILDX_BUILDER", help="A buildx builder, such as a remote one."),
+    _option(
+        "--compiler-cache",
+        metavar="URL",
+        envvar="ROCM_FACTORY_COMPILER_CACHE",
+        help="ccache's remote storage, which machines share.",
+    ),
     _option("--jobs", type=click.IntRange(min=1), metavar="N", help="Compilers at once. Default: by cores and memory."),
     _option("--no-cache", is_flag=True, help="Run every step again."),
     _option(
@@ -53,39 +62,52 @@ _OPTIONS = [
 ]
 
 
-def build_options(command: Command) -> Command:
-    for option in reversed(_OPTIONS):
+def _with(options: Sequence[Any], command: Command) -> Command:
+    for option in reversed(options):
         command = option(command)
-    return network_options(command)
+    return command
+
+
+def build_options(command: Command) -> Command:
+    return _with([*_SOURCES, *_PROXY, _NETWORK, *_WORK], command)
 
 
 def network_options(command: Command) -> Command:
-    for option in reversed(_NETWORK_OPTIONS):
-        command = option(command)
-    return command
+    return _with([*_SOURCES, _NETWORK], command)
+
+
+def download_options(command: Command) -> Command:
+    return _with([*_SOURCES, *_PROXY], command)
 
 
 def read_mirrors(pairs: Sequence[str]) -> dict[str, str]:
     return dict(checked("--mirror", _mirror, pair) for pair in pairs)
 
 
+def read_downloads(given: Mapping[str, Any]) -> tuple[dict[str, str], dict[str, Path], dict[str, str]]:
+    """The mirrors, the secrets and the proxies."""
+    secrets = {name: path for name, path in (("ca-bundle", given["ca_bundle"]), ("netrc", given["netrc"])) if path}
+    if "ca-bundle" in secrets and b"-----BEGIN " not in secrets["ca-bundle"].read_bytes():
+        raise InputError(f"--ca-bundle: {secrets['ca-bundle']} is not PEM. Convert it with `openssl x509 -inform der`.")
+    return read_mirrors(given["mirrors"]), secrets, _proxies(given["proxy"], given["no_proxy"])
+
+
 def read_build_options(given: Mapping[str, Any]) -> "BuildOptions":
     from .._docker.builders import BuildOptions
 
-    secrets = {name: path for name in ("ca-bundle", "netrc") if (path := given[name.replace("-", "_")])}
-    for name, path in secrets.items():
-        if path.stat().st_size > _MAX_SECRET_BYTES:
+    for name, path in (("ca-bundle", given["ca_bundle"]), ("netrc", given["netrc"])):
+        if path and path.stat().st_size > _MAX_SECRET_BYTES:
             raise InputError(f"--{name}: {path} is over Docker's limit of 500 KB. Give only the entries that you need.")
-    if "ca-bundle" in secrets and b"-----BEGIN " not in secrets["ca-bundle"].read_bytes():
-        raise InputError(f"--ca-bundle: {secrets['ca-bundle']} is not PEM. Convert it with `openssl x509 -inform der`.")
-    proxies = _proxies(given["proxy"], given["no_proxy"])
-    mirrors = read_mirrors(given["mirrors"])
-    addresses = [*mirrors.values(), proxies.get("http_proxy", ""), proxies.get("https_proxy", "")]
+    (mirrors, secrets, proxies), cache = read_downloads(given), given["compiler_cache"] or ""
+    if cache and not re.match(r"(http|redis)://\S+$", cache):  # its value may hold a password, so it is not shown
+        raise InputError(
+            "--compiler-cache: that is not an address that ccache can use. Start it with http:// or redis://."
+        )
+    addresses = [*mirrors.values(), proxies.get("http_proxy", ""), proxies.get("https_proxy", ""), cache]
     if given["network"] != "host" and any(re.search(r"(//|@)(localhost|127\.[\d.]+)\b", each) for each in addresses):
-        say("warning: a build cannot reach a proxy or mirror on localhost without --network host.")
-    return BuildOptions(
-        mirrors, secrets, proxies, given["network"], given["jobs"], given["no_cache"], given["min_free_gb"]
-    )
+        say("warning: a build cannot reach a proxy, mirror or cache on localhost without --network host.")
+    work = {name: given[name] for name in ("network", "jobs", "no_cache", "min_free_gb", "builder")}
+    return BuildOptions(mirrors, secrets, proxies, compiler_cache=cache, **work)
 
 
 def _mirror(pair: str) -> tuple[str, str]:

@@ -6,34 +6,43 @@ from pathlib import Path
 import click
 
 from .common import image_option, project_for, say
+from .completion import row_ids
 
 
 @click.command("ci-matrix")
-@click.argument("globs", metavar="[GLOB]...", nargs=-1)
+@click.argument("globs", metavar="[GLOB]...", nargs=-1, shell_complete=row_ids)
 @click.option(
     "--changed-since", "ref", metavar="REF", help="Only rows whose inputs differ from those at this git revision."
 )
 @click.option("--runnable", is_flag=True, help="Leave out rows that compile for hours and name no `runner`.")
+@click.option("--artifacts", is_flag=True, help="A job for each distinct thing that those rows compile.")
 @image_option
 @click.option("--json", is_flag=True, expose_value=False, help="The output is always JSON.")
 @click.pass_obj
-def ci_matrix(file: Path | None, globs: tuple[str, ...], ref: str | None, runnable: bool, image: str | None) -> None:
+def ci_matrix(
+    file: Path | None, globs: tuple[str, ...], ref: str | None, runnable: bool, artifacts: bool, image: str | None
+) -> None:
     """Print the rows as a GitHub Actions strategy.matrix."""
-    from .._catalog import load_catalog
     from .._changes import changed_rows
     from .._plan.jobs import GITHUB_RUNNER, MAX_JOBS, batches, is_runnable, runner_of
     from .._plan.rows import select
+    from .._render.artifacts import distinct_artifacts
 
     project = project_for(file, image)
     ci, rows = project.plan.matrix.ci, (select(project.plan, globs) if globs else project.plan).rows
     if ref is not None:
-        changed = {row.id for row in changed_rows(load_catalog(), project, ref, say)}
+        changed = {row.id for row in changed_rows(project.catalog, project, ref, say)}
         rows = tuple(row for row in rows if row.id in changed)
     if runnable:
         for row in rows:
             if not is_runnable(row, ci):
                 say(f"Leaving out {row.id}: it compiles for hours. Give its block a `runner`.")
         rows = tuple(row for row in rows if is_runnable(row, ci))
+    if artifacts:
+        parts = distinct_artifacts(project.catalog, rows, ci.flavors).items()
+        include = [{"id": name, "runner": runner_of(users[0], ci) or [GITHUB_RUNNER]} for name, (_, users) in parts]
+        click.echo(json.dumps({"include": include[:MAX_JOBS]}, separators=(",", ":")))  # the rows compile any others
+        return
     if len(rows) > MAX_JOBS:
         say(f"warning: {len(rows)} rows do not fit in {MAX_JOBS} jobs. Each job must take all the ids in its `rows`.")
     jobs = [

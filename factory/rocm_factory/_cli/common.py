@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, TypeVar
 import click
 
 from .._errors import InputError
+from .completion import row_ids
 
 if TYPE_CHECKING:
     from .._plan.model import Row
@@ -47,11 +48,11 @@ sysroot_option = click.option(
 )
 
 
-def project_for(file: Path | None, image: str | None) -> "Project":
+def project_for(file: Path | None, image: str | None, must_match: bool = True) -> "Project":
     from .._matrix.values import repository
     from .._project import open_project
 
-    return open_project(file, checked("--image", repository, image) if image else None)
+    return open_project(file, checked("--image", repository, image) if image else None, must_match)
 
 
 def require_registry(project: "Project") -> None:
@@ -74,7 +75,9 @@ def row_options(command: Command) -> Command:
         help="Repeatable. Default: dev.",
     )
     every = click.option("--all", "every_row", is_flag=True, help="Take every row. Default: the first.")
-    return click.argument("globs", metavar="[GLOB]...", nargs=-1)(every(flavor(image_option(command))))
+    return click.argument("globs", metavar="[GLOB]...", nargs=-1, shell_complete=row_ids)(
+        every(flavor(image_option(command)))
+    )
 
 
 def chosen_rows(project: "Project", globs: Sequence[str], every_row: bool) -> Sequence["Row"]:

@@ -8,10 +8,11 @@ import click
 
 from .._errors import MachineError
 from .common import engine_option, json_option, print_json, project_for, sysroot_option, wrapped
+from .completion import row_ids
 
 
 @click.command()
-@click.argument("glob", required=False)
+@click.argument("glob", required=False, shell_complete=row_ids)
 @sysroot_option
 @engine_option
 @json_option
@@ -21,7 +22,6 @@ def doctor(file: Path | None, glob: str | None, sysroot: Path, program: str | No
 
     It judges them against the row that suits the host, of those that GLOB matches. It needs no ROCm.
     """
-    from .._catalog import load_catalog
     from .._docker.engine import find_engine
     from .._host.choice import from_row
     from .._host.doctor import examine, gpu_name
@@ -29,7 +29,8 @@ def doctor(file: Path | None, glob: str | None, sysroot: Path, program: str | No
     from .._plan.rows import select
     from .._verify.findings import error, failed
 
-    catalog, plan = load_catalog(), project_for(file, None).plan
+    project = project_for(file, None, must_match=False)
+    catalog, plan = project.catalog, project.plan
     candidates = [from_row(catalog, row) for row in (select(plan, [glob]) if glob else plan).rows]
     host, findings = read_host(catalog, sysroot), []
     try:

@@ -62,10 +62,9 @@ def build(
 
     project, options = project_for(file, image), read_build_options(given)
     rows, wanted = chosen_rows(project, globs, every_row), chosen_flavors(flavors)
-    warn_of_long_compiles(rows, wanted)
     engine = find_engine(program)
     if attest:
-        options = replace(options, attest=attestation_route(engine))
+        options = replace(options, attest=attestation_route(engine, options.builder))
         if not options.attest:
             say("warning: no SBOM or provenance: they need Docker's containerd image store or a BuildKit builder.")
         elif options.attest == "by-digest":
@@ -78,38 +77,47 @@ def build(
     sys.exit(_exit_code([3 if each.failure.machine else 1 for each in results if each.failure]))
 
 
-def warn_of_long_compiles(rows: Sequence["Row"], flavors: Sequence[str]) -> None:
-    for row in rows:
-        for each in row.long_compiles(flavors):
-            say(f"warning: {row.id} compiles {each.facts.name} for {', '.join(each.gpus)}, unless it is cached.")
-            say(f"         That can take a long time: {each.facts.cost}.")
+def prepare(engine: "Engine", project: "Project", row: "Row", flavors: Sequence[str], options: "BuildOptions") -> None:
+    """Finds what would stop any build, before anything is written; then renders."""
+    from .._docker.build import require_disk
+    from .._docker.sharing import uses_own_builder
+    from .._project import render_project
+
+    engine.require_builder(sets_network=options.network != "default")
+    if options.builder and not engine.is_podman:
+        uses_own_builder(engine, options.builder)
+    require_disk(project.catalog, engine, project, row, flavors, options)
+    if render_project(project, write=True):
+        say("Updated the generated files.")
 
 
 def build_rows(
     engine: "Engine", project: "Project", rows: Sequence["Row"], flavors: Sequence[str], options: "BuildOptions"
 ) -> list["Built"]:
-    from .._catalog import load_catalog
-    from .._docker.build import Built, build_row, require_disk
+    from .._docker.build import Built, RowBuild
     from .._docker.progress import Failure
-    from .._project import render_project
 
-    catalog, results = load_catalog(), []
-    engine.require_builder(sets_network=options.network != "default")
-    require_disk(catalog, engine, project, rows[0], flavors, options)
-    if render_project(project, write=True):
-        say("Updated the generated files.")
+    def attempt(row: "Row", options: "BuildOptions") -> Built:
+        with RowBuild(engine, project, row, flavors, options, say) as build:
+            build.images(fresh)
+        return build.built
+
+    results, fresh = [], set[str]()
+    for row in rows:
+        for each in row.long_compiles(flavors):
+            say(f"warning: {row.id} compiles {each.facts.name} for {', '.join(each.gpus)}, unless that has been done.")
+            say(f"         It can take a long time: {each.facts.cost}.")
+    prepare(engine, project, rows[0], flavors, options)
     for number, row in enumerate(rows, 1):
         say(f"Building {row.id} ({', '.join(flavors)}), {number} of {len(rows)}")
         try:
-            built = build_row(catalog, engine, project, row, flavors, options, say)
+            built = attempt(row, options)
             if options.attest and built.failure and re.search(r"exceeds \d+ bytes", built.failure.cause):
                 say("warning: the SBOM is larger than BuildKit allows. Building again from the cache, without it.")
-                built = build_row(
-                    catalog, engine, project, row, flavors, replace(options, sbom=False, no_cache=False), say
-                )
+                built = attempt(row, replace(options, sbom=False, no_cache=False))
             results.append(built)
         except MachineError as error:
-            results.append(Built(row, 0, None, Failure(None, str(error), machine=True)))
+            results.append(Built(row, failure=Failure(None, str(error), machine=True)))
     return results
 
 
@@ -123,6 +131,9 @@ def _build_json(built: "Built") -> dict[str, Any]:
         "id": built.row.id,
         "ok": not built.failure,
         "images": built.images,
+        "sizes": built.sizes,
+        "artifacts": built.artifacts,
+        "units": {key: built.units[key] for key in ("compiled", "cached")},
         "seconds": round(built.seconds, 1),
         "log": built.log and str(built.log),
         "step": built.failure and built.failure.step,
@@ -135,7 +146,7 @@ def build_summary(results: Sequence["Built"]) -> str:
 
     parts = [""]
     for each in results:
-        lines: Sequence[str | None] = each.images
+        lines: Sequence[str | None] = [f"{image}  {_size(each.sizes.get(image))}".strip() for image in each.images]
         if failure := each.failure:
             log = f"log: {os.path.relpath(each.log)}" if each.log else None
             lines = [failure.step and f"step: {failure.step}", failure.cause, log]
@@ -145,7 +156,11 @@ def build_summary(results: Sequence["Built"]) -> str:
     return "\n".join([*parts, f"{counted(len(results) - failed, 'row')} built, {failed} failed."])
 
 
-def _docker_only(command: str) -> "Engine":
+def _size(size: int | None) -> str:
+    return "" if size is None else f"{size / 1e9:.1f} GB" if size >= 1e9 else f"{size / 1e6:.0f} MB"
+
+
+def docker_only(command: str) -> "Engine":
     from .._docker.engine import find_engine
 
     if (engine := find_engine("docker")).is_podman:
@@ -166,17 +181,16 @@ def test(
     as_json: bool,
 ) -> None:
     """Check built images, on the GPU too if this host has one."""
-    from .._catalog import load_catalog
     from .._docker.suite import Tested, built_image, check_image
 
     project, results, codes = project_for(file, image), [], []
-    rows, engine = chosen_rows(project, globs, every_row), _docker_only("test")
+    rows, engine = chosen_rows(project, globs, every_row), docker_only("test")
     for row, flavor in product(rows, chosen_flavors(flavors)):
         tag = project.tag(row.id, flavor)
         say(f"Testing {tag}")
         try:
             tested = check_image(
-                load_catalog(), engine, project, row, flavor, built_image(engine, project, row, flavor, say)
+                project.catalog, engine, project, row, flavor, built_image(engine, project, row, flavor, say)
             )
             codes += [1] * bool(tested.failed)
         except FactoryError as error:
@@ -215,20 +229,23 @@ def push(
     as_json: bool,
 ) -> None:
     """Publish built images that pass their tests."""
-    from .._catalog import load_catalog
     from .._docker.publish import publish
     from .._docker.registry import Repository
+    from .._docker.sharing import image_of, share
+    from .._plan.artifacts import artifacts
 
     project, results, codes = project_for(file, image), [], []
     require_registry(project)
-    rows, engine = chosen_rows(project, globs, every_row), _docker_only("push")
+    rows, engine = chosen_rows(project, globs, every_row), docker_only("push")
     repository = Repository(project.image, ca_bundle, for_push=True)
     for row, flavor in product(rows, chosen_flavors(flavors)):
         tag = project.tag(row.id, flavor)
         result: dict[str, Any] = {"id": row.id, "flavor": flavor, "image": tag}
         say(f"Pushing {tag}")
         try:
-            done = publish(load_catalog(), engine, repository, project, row, flavor, say)
+            done = publish(project.catalog, engine, repository, project, row, flavor, say)
+            for part in artifacts(project.catalog, row, [flavor]):
+                share(engine, project, image_of(project, row, part), say)
             results.append(result | {"ok": True, "cause": None} | asdict(done))
             line = f"{'pushed' if done.uploaded else 'exists'}  {tag}\n    {done.immutable}\n    {done.digest}"
         except FactoryError as error:

@@ -10,6 +10,7 @@ import click
 from .._errors import InputError
 from .build_options import network_options, read_mirrors
 from .common import checked, json_option, print_json, sysroot_option, wrapped
+from .completion import gpu_targets
 
 if TYPE_CHECKING:
     from .._catalog.model import Catalog
@@ -18,7 +19,12 @@ if TYPE_CHECKING:
 
 @click.command()
 @click.option(
-    "--gpu", "gpus", multiple=True, metavar="GPU", help='Like gfx942 or "RX 7900 XTX". Default: this host\'s.'
+    "--gpu",
+    "gpus",
+    multiple=True,
+    metavar="GPU",
+    shell_complete=gpu_targets,
+    help='Like gfx942 or "RX 7900 XTX". Default: this host\'s.',
 )
 @click.option("--python", metavar="VERSION", help="Default: the newest that the project allows.")
 @click.option(
@@ -73,7 +79,8 @@ def init(
     notes = [f"Building {each.facts.name} takes long: {each.facts.cost}." for each in row.long_compiles(["dev"])]
     if choices.hosts[0] == "no-gpu":
         notes.append("This host has no /dev/kfd, so the default container gets no GPU. The @linux one does.")
-    click.echo(f"Chose {row.id} for {', '.join(row.resolved.gpus)} ({row.resolved.verdict}).")
+    resolved = row.resolved
+    click.echo(f"Chose {row.id} for {', '.join(resolved.gpus)} from the {resolved.source} source ({resolved.verdict}).")
     for note in [*row.notes, *notes]:
         click.echo(wrapped(note, "  - "))
     config = f" --config {started.devcontainer}" * (started.devcontainer != ".devcontainer/devcontainer.json")

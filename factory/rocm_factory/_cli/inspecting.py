@@ -10,6 +10,7 @@ import click
 
 from .._errors import InputError, MachineError, shown
 from .common import checked, counted, engine_option, json_option, print_json, project_for, sysroot_option, wrapped
+from .completion import gpu_targets
 
 if TYPE_CHECKING:
     from .._verify.inventory import Inventory
@@ -60,16 +61,17 @@ def _image(name: str, program: str | None) -> "Inventory":
 
 def _rows_to_repair_to(file: Path | None) -> dict[str, Any]:
     """The first row for each Python. A matrix.yaml that is someone else's does not stop an audit."""
-    from .._render.dockerfile import torch_source
-
     try:
-        rows = project_for(file, None).plan.rows
+        rows = project_for(file, None, must_match=False).plan.rows
     except InputError:
         if file:
             raise
         return {}
     return {
-        row.resolved.python: {"torch_source": torch_source(row.resolved), "packages": row.resolved.wheels.versions}
+        row.resolved.python: {
+            "torch_source": row.resolved.release.pip_options,
+            "packages": row.resolved.wheels.versions,
+        }
         for row in reversed(rows)
     }
 
@@ -78,7 +80,14 @@ def _rows_to_repair_to(file: Path | None) -> dict[str, Any]:
 @click.argument("path", metavar="FILE", type=click.Path(path_type=Path))
 @click.option("--row", metavar="GLOB", help="The row to judge it for. Default: the first.")
 @click.option("--python", metavar="VERSION", help="The Python that markers are judged for. Default: the row's.")
-@click.option("--gpu", "gpus", multiple=True, metavar="GPU", help="Repeatable. Default: the row's, else this host's.")
+@click.option(
+    "--gpu",
+    "gpus",
+    multiple=True,
+    metavar="GPU",
+    shell_complete=gpu_targets,
+    help="Repeatable. Default: the row's, else this host's.",
+)
 @sysroot_option
 @json_option
 @click.pass_obj
@@ -95,7 +104,6 @@ def check(
 
     FILE is a requirements file, pyproject.toml, uv.lock or poetry.lock.
     """
-    from .._catalog import load_catalog
     from .._check.judge import Subject, judge
     from .._host.facts import read_host
     from .._matrix import values
@@ -105,7 +113,8 @@ def check(
     from .._requirements.text import Unusable
     from .._verify.findings import failed
 
-    catalog, project = load_catalog(), project_for(file, None)
+    project = project_for(file, None, must_match=False)
+    catalog = project.catalog
     chosen = (select(project.plan, [row]) if row else project.plan).rows[0]
     is_meant = bool(project.filename or row)  # the built-in matrix's first row is nobody's choice
     targets = [checked("--gpu", partial(values.gpu, catalog), gpu) for gpu in gpus]

@@ -15,7 +15,7 @@ from .._plan.model import Row
 from .._project import Project
 from .._render.inputs import inputs_digest, inputs_of
 from .common import say
-from .images import build_rows, build_summary, warn_of_long_compiles
+from .images import build_rows, build_summary
 
 
 def obtain(
@@ -61,7 +61,6 @@ def _build(engine: Engine, project: Project, row: Row, flavor: str, options: Bui
         except OSError as error:
             raise MachineError(f"cannot create {cache}: {error.strerror}. Set XDG_CACHE_HOME.") from None
         project = replace(project, folder=cache)
-    warn_of_long_compiles([row], [flavor])
     (built,) = build_rows(engine, project, [row], [flavor], options)
     say(build_summary([built]))
     if built.failure:

@@ -8,14 +8,15 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .common import checked, counted, json_option, print_json, wrapped
+from .common import checked, counted, json_option, print_json, say, wrapped
+from .completion import gpu_targets, row_ids
 
 if TYPE_CHECKING:
     from .._plan.model import Plan, Resolved
 
 
 @click.command("list")
-@click.argument("globs", metavar="[GLOB]...", nargs=-1)
+@click.argument("globs", metavar="[GLOB]...", nargs=-1, shell_complete=row_ids)
 @json_option
 @click.pass_obj
 def list_rows(file: Path | None, globs: tuple[str, ...], as_json: bool) -> None:
@@ -24,7 +25,10 @@ def list_rows(file: Path | None, globs: tuple[str, ...], as_json: bool) -> None:
     from .._plan.rows import select
     from .._project import open_project
 
-    plan = open_project(file).plan
+    project = open_project(file, must_match=False)
+    plan = project.plan
+    for problem in project.lock_problems[:1]:
+        say(f"warning: {problem} Run `rocm-factory lock`.")
     part = select(plan, globs, with_skipped=True) if globs else plan
     if not as_json:
         _print_rows(part, plan.rows[0].id)
@@ -60,12 +64,21 @@ def _print_rows(plan: "Plan", default: str) -> None:
 @click.option("--rocm", required=True, metavar="VERSION", help="Like 7.2 or 7.2.4.")
 @click.option("--python", required=True, metavar="VERSION", help="Like 3.12.")
 @click.option("--torch", required=True, metavar="VERSION", help="Like 2.10 or 2.9.1.")
-@click.option("--gpu", "gpus", multiple=True, metavar="GPU", help='Like gfx942 or "RX 7900 XTX". Repeatable.')
+@click.option(
+    "--gpu",
+    "gpus",
+    multiple=True,
+    metavar="GPU",
+    shell_complete=gpu_targets,
+    help='Like gfx942 or "RX 7900 XTX". Repeatable.',
+)
 @click.option("--extension", "extensions", multiple=True, metavar="NAME", help="Like xformers. Repeatable.")
 @click.option("--package", "packages", multiple=True, metavar="NAME", help="Like flash-attn. Repeatable.")
 @click.option("--source", metavar="SOURCE", help="Where torch comes from. Default: by ROCm version.")
 @json_option
+@click.pass_obj
 def explain(
+    file: Path | None,
     rocm: str,
     python: str,
     torch: str,
@@ -79,15 +92,15 @@ def explain(
 
     The exit code is 1 if it makes no row.
     """
-    from .._catalog import load_catalog
     from .._matrix import values
     from .._matrix.model import Cell, ExtensionRequest, Needs
     from .._plan.cells import nearest, resolve
     from .._plan.model import Refusal, cell_json
     from .._plan.packages import package_requests
+    from .._project import catalog_beside
     from .._verify.rules import canonical
 
-    catalog = load_catalog()
+    catalog = catalog_beside(file)
     cell = Cell(
         checked("--rocm", values.rocm, rocm),
         checked("--python", values.python, python),
@@ -118,10 +131,12 @@ def explain(
 def _why_it_works(resolved: "Resolved") -> list[str]:
     wheels = ", ".join(f"{name} {version}" for name, version in resolved.wheels.versions.items())
     return [
-        f"{resolved.release.find_links} has {wheels}.",
+        f"{resolved.release.url} has {wheels}.",
         f"GPUs: {', '.join(resolved.gpus)}.",
         *(
-            f"{each.facts.name} {each.version} is compiled for {', '.join(each.gpus)}: {each.facts.cost}."
+            f"{each.facts.name} {each.version} is upstream's wheel, for {', '.join(each.gpus)}."
+            if each.wheels
+            else f"{each.facts.name} {each.version} is compiled for {', '.join(each.gpus)}: {each.facts.cost}."
             for each in resolved.extensions
         ),
         *(f"{each.facts.name} comes from {each.facts.source}." for each in resolved.packages),

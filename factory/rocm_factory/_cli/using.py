@@ -25,6 +25,7 @@ from .common import (
     say,
     sysroot_option,
 )
+from .completion import gpu_targets, row_ids
 
 
 def _one_row_options(command: Command) -> Command:
@@ -32,9 +33,21 @@ def _one_row_options(command: Command) -> Command:
         "--flavor", type=click.Choice(["runtime", "ci", "dev"], case_sensitive=False), help="Default: dev."
     )
     gpu = click.option(
-        "--gpu", "gpus", multiple=True, metavar="GPU", help="Choose the row for this GPU, not the host's."
+        "--gpu",
+        "gpus",
+        multiple=True,
+        metavar="GPU",
+        shell_complete=gpu_targets,
+        help="Choose the row for this GPU, not the host's.",
     )
-    for option in (sysroot_option, engine_option, gpu, image_option, flavor, click.argument("glob", required=False)):
+    for option in (
+        sysroot_option,
+        engine_option,
+        gpu,
+        image_option,
+        flavor,
+        click.argument("glob", required=False, shell_complete=row_ids),
+    ):
         command = option(command)
     return command
 
@@ -56,13 +69,13 @@ def pull(
     as_json: bool,
 ) -> None:
     """Fetch the published image that suits this host."""
-    from .._catalog import load_catalog
     from .._docker.engine import find_engine
     from .._docker.transfer import transfer
     from .._host.facts import read_host
     from .choosing import choose_row
 
-    catalog, project, flavor = load_catalog(), project_for(file, image), flavor or "dev"
+    project, flavor = project_for(file, image), flavor or "dev"
+    catalog = project.catalog
     require_registry(project)
     row = choose_row(catalog, project, read_host(catalog, sysroot), glob, flavor, gpus, ca_bundle, may_build=False)
     tag = project.tag(row.id, flavor)
@@ -105,7 +118,6 @@ def run(file: Path | None, /, command: list[str], name: str | None, dry_run: boo
     The container gets the GPUs and the current folder. A missing image is pulled, or else built with the options
     from --mirror down. The exit code is the command's.
     """
-    from .._catalog import load_catalog
     from .._docker import containers
     from .._docker.engine import Engine, find_engine
     from .._host import launch
@@ -114,7 +126,8 @@ def run(file: Path | None, /, command: list[str], name: str | None, dry_run: boo
     from .choosing import choose_row
     from .obtaining import obtain
 
-    catalog, project, flavor = load_catalog(), project_for(file, given["image"]), given["flavor"] or "dev"
+    project, flavor = project_for(file, given["image"]), given["flavor"] or "dev"
+    catalog = project.catalog
     request = launch.Request(
         os.getcwd(),
         [checked("--port", launch.port, port) for port in given["ports"]],

@@ -23,6 +23,8 @@ class BuildOptions:
     jobs: int | None = None
     no_cache: bool = False
     min_free_gb: float | None = None
+    builder: str | None = None
+    compiler_cache: str = field(default="", repr=False)
     sbom: bool = True
     attest: Literal["local", "by-digest"] | None = None
     """Where an image with an SBOM and provenance can be kept: in the engine, or only in the registry, with no tag."""
@@ -43,6 +45,8 @@ class Job:
     flavors: Sequence[str]
     options: BuildOptions
     inputs: str
+    ready: Mapping[str, str] = field(default_factory=dict)
+    """Images that stand for stages, by the stage's name."""
 
     @property
     def mirrors(self) -> dict[str, str]:
@@ -58,21 +62,20 @@ class Job:
         return image_replacements(self.catalog, self.project.plan.matrix, self.row, self.options.mirrors)
 
 
-def bake(job: Job, metadata_file: Path) -> list[Call]:
-    """The settings go through standard input, which keeps a proxy's password out of the process list."""
-    options = job.options
-    target: dict[str, Any] = {
+def _target(job: Job) -> dict[str, Any]:
+    options, images = job.options, {_familiar(old): new for old, new in job.images.items() if qualified(old) != new}
+    return {
         # Docker keeps the proxy arguments out of the image's history and the cache key.
         "args": job.arguments | dict(options.proxies),
-        "labels": {INPUTS_LABEL: job.inputs},
-        "contexts": {
-            _familiar(old): f"docker-image://{new}" for old, new in job.images.items() if qualified(old) != new
-        },
+        "contexts": {name: f"docker-image://{image}" for name, image in {**images, **job.ready}.items()},
         "secret": [f"id={name},src={path}" for name, path in options.secrets.items()],
         "output": ["type=docker"],
+        **({} if options.network == "default" else {"network": options.network}),
     }
-    if options.network != "default":
-        target["network"] = options.network
+
+
+def bake(job: Job, metadata_file: Path) -> list[Call]:
+    options, target = job.options, _target(job) | {"labels": {INPUTS_LABEL: job.inputs}}
     if options.attest:
         # mode=max would publish the build arguments.
         scanner = mirrored_image(job.catalog.sbom_image, job.mirrors)
@@ -84,9 +87,21 @@ def bake(job: Job, metadata_file: Path) -> list[Call]:
         | {"tags": [job.project.image if options.attest == "by-digest" else job.project.tag(job.row.id, flavor)]}
         for flavor in job.flavors
     }
+    return [_bake(job, targets, f"--metadata-file={metadata_file}")]
+
+
+def bake_stage(job: Job, stage: str, image: str, push: bool) -> Call:
+    """One stage of the row's Dockerfile as an image of its own, in the engine or else in the registry."""
+    target = _target(job) | {"inherits": [job.row.bake_target("ci")], "target": stage, "tags": [image]}
+    return _bake(job, {stage: target | ({"output": ["type=registry"]} if push else {})})
+
+
+def _bake(job: Job, targets: Mapping[str, Any], *more: str) -> Call:
+    """The settings go through standard input, which keeps a proxy's password out of the process list."""
+    options = job.options
     command = [
-        *("docker", "buildx", "bake", f"--file=./{bake_file(job.project.plan)}", "--file=-", "--progress=plain"),
-        f"--metadata-file={metadata_file}",
+        *("docker", "buildx", "bake", f"--file=./{bake_file(job.project.plan)}", "--file=-", "--progress=plain", *more),
+        *([f"--builder={options.builder}"] if options.builder else []),
         *(["--allow=network.host"] if options.network == "host" else []),
         *(["--no-cache"] if options.no_cache else []),
         *targets,
@@ -95,7 +110,7 @@ def bake(job: Job, metadata_file: Path) -> list[Call]:
     # Without the second, a rebuild that changes nothing gets a new time stamp and so a new digest.
     env = {"BUILDX_BAKE_ENTITLEMENTS_FS": "0", "BUILDX_NO_DEFAULT_ATTESTATIONS": "1"}
     settings = json.dumps({"target": targets}).replace("${", "$${").replace("%{", "%%{")  # bake reads templates
-    return [Call(command, env, settings)]
+    return Call(command, env, settings)
 
 
 def podman_build(job: Job, program: str) -> list[Call]:

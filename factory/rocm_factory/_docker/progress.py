@@ -46,7 +46,7 @@ class Progress:
             text = self.latest = printed[1].strip()
         if printed or text.startswith("ERROR:"):
             self._output[step].append(text)
-        return text if text.startswith("rocm-factory warning:") else None
+        return text if text.startswith(("rocm-factory warning:", "rocm-factory compiled ")) else None
 
     def failure(self) -> Failure:
         lines = [line for line in self._output[self._failed] if line.strip()]
@@ -64,7 +64,7 @@ class PodmanProgress(Progress):
             return self._headings[line] if step[2].startswith(("RUN", "FROM")) else None
         self.latest = re.sub(r'^Error: building at STEP ".*": ', "", line.strip())
         self._output[self._failed].append(self.latest)
-        return line if line.startswith("rocm-factory warning:") else None
+        return line if line.startswith(("rocm-factory warning:", "rocm-factory compiled ")) else None
 
 
 def diagnose(lines: Sequence[str]) -> tuple[str, bool]:

@@ -7,6 +7,7 @@ import hashlib
 import json
 import os
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -43,7 +44,13 @@ class Manifest:
 
 
 class Repository:
-    def __init__(self, image: str, ca_bundle: Path | None = None, for_push: bool = False) -> None:
+    def __init__(
+        self,
+        image: str,
+        ca_bundle: Path | None = None,
+        for_push: bool = False,
+        proxies: Mapping[str, str] | None = None,
+    ) -> None:
         self._for_push = for_push
         self.host, _, self._name = qualified(image).partition("/")
         address = "registry-1.docker.io" if self.host == "docker.io" else self.host
@@ -51,6 +58,9 @@ class Repository:
         # As Docker does, allow plain HTTP on loopback.
         self._may_be_plain = bool(re.fullmatch(r"(localhost|127\.[\d.]+|\[::1\])(:\d+)?", self.host))
         self._session = requests.Session()
+        self._proxies = {name.removesuffix("_proxy"): url for name, url in (proxies or {}).items() if name.islower()}
+        if requests.utils.should_bypass_proxies(self._url, self._proxies.pop("no", None)):
+            self._proxies = {}
         retry = Retry(3, other=0, backoff_factor=1, status_forcelist=(429, 500, 502, 503, 504), raise_on_status=False)
         for scheme in ("http://", "https://"):
             self._session.mount(scheme, HTTPAdapter(max_retries=retry))
@@ -123,6 +133,7 @@ class Repository:
 
     def _call(self, method: str, url: str, **options: Any) -> requests.Response:
         """Trusts the public authorities or the company's."""
+        options["proxies"] = dict(self._proxies)
         for authority in self._authorities[:-1]:
             try:
                 return self._session.request(method, url, timeout=_SECONDS, verify=authority, **options)

@@ -10,7 +10,7 @@ from .._catalog.model import Catalog
 from .._errors import FactoryError
 from .._matrix.model import Cell, Needs
 from .._plan.cells import nearest
-from .._plan.gpus import described
+from .._plan.gpus import described, gpus_to_keep, sources_for
 from .._plan.model import Row
 from .._verify.devices import HostGpu, choose_gpus, overridden_target
 
@@ -22,6 +22,7 @@ class Candidate:
     """A row of the matrix, or one that is known only from its published image."""
 
     id: str
+    source: str
     cell: Cell
     gpus: tuple[str, ...]
     kernels: tuple[str, ...]
@@ -32,20 +33,25 @@ class Candidate:
     """It can be pulled, or built without a long compile."""
     override: str | None = None
     row: Row | None = None
+    is_pruned: bool = False
 
 
 def from_row(catalog: Catalog, row: Row, flavor: str = "dev", is_pulled: bool = False) -> Candidate:
-    resolved = row.resolved
+    resolved, kept = row.resolved, gpus_to_keep(catalog, row) if flavor == "runtime" else ()
     return Candidate(
         row.id,
+        resolved.source,
         resolved.cell,
         resolved.gpus,
-        _kernels(catalog, resolved.cell, resolved.gpus),
+        tuple(
+            gpu for gpu in _kernels(catalog, resolved.source, resolved.cell, resolved.gpus) if not kept or gpu in kept
+        ),
         is_specific=resolved.gpus_listed,
         is_supported=resolved.verdict == "supported",
         is_quick=is_pulled or not row.long_compiles([flavor]),
         override=row.additions.env.get("HSA_OVERRIDE_GFX_VERSION"),
         row=row,
+        is_pruned=bool(kept) and resolved.gpus_listed,
     )
 
 
@@ -61,18 +67,31 @@ def from_labels(catalog: Catalog, labels: Mapping[str, str]) -> Candidate | None
     if not (cell := cell_of(row_id)):
         return None
     is_specific = labels.get("rocm-factory.gpus-listed") == "true"
-    return Candidate(row_id, cell, gpus, _kernels(catalog, cell, gpus), is_specific)
+    named = labels.get("rocm-factory.source")
+    source = named if named in catalog.releases.sources and named else catalog.default_source(cell.rocm)
+    kept = labels.get("rocm-factory.pruned-to")
+    kernels = tuple(gpu for gpu in _kernels(catalog, source, cell, gpus) if not kept or gpu in kept.split(","))
+    return Candidate(row_id, source, cell, gpus, kernels, is_specific, is_pruned=bool(kept) and is_specific)
 
 
-def _kernels(catalog: Catalog, cell: Cell, gpus: tuple[str, ...]) -> tuple[str, ...]:
-    return (*gpus, *(catalog.known_targets(cell.rocm, cell.torch.base_version) or ()))
+def _kernels(catalog: Catalog, source: str, cell: Cell, gpus: tuple[str, ...]) -> tuple[str, ...]:
+    if _is_per_gpu(catalog, source, cell):
+        return gpus
+    return (*gpus, *(catalog.known_targets(source, cell.rocm, cell.torch.base_version) or ()))
+
+
+def _is_per_gpu(catalog: Catalog, source: str, cell: Cell) -> bool:
+    release = catalog.releases.at(source, cell.rocm)
+    return bool(release and release.is_per_gpu)
 
 
 def gpus_for(
     catalog: Catalog, row: Candidate, present: Sequence[HostGpu], override: str | None = None
 ) -> list[HostGpu]:
     """Where the catalog does not know this torch's targets, a GPU that others have is worth a try before none."""
-    guesses = [] if catalog.known_targets(row.cell.rocm, row.cell.torch.base_version) else catalog.targets
+    is_known = catalog.known_targets(row.source, row.cell.rocm, row.cell.torch.base_version)
+    is_certain = is_known or row.is_pruned or _is_per_gpu(catalog, row.source, row.cell)
+    guesses = [] if is_certain else [each for each in catalog.targets if each.source == row.source]
     for kernels in (row.kernels, [target for known in guesses for target in known.gpus]):
         if chosen := choose_gpus(present, kernels, catalog.integrated_gpus, override or row.override):
             return chosen
@@ -114,15 +133,11 @@ def best_for(
 def what_to_add(catalog: Catalog, near: Cell, target: str) -> str:
     gpu = catalog.gpus.get(target)
     start = f"no row has kernels for {described(gpu) if gpu else target}."
-    if gpu and (cells := nearest(catalog, near, Needs(gpus=(target,)))):
-        return f"{start} Add this block under `matrix`: {_block(cells[0], target, target)}"
-    if gpu and gpu.override and (cells := nearest(catalog, near, Needs(gpus=(gpu.override["gpu"],)))):
-        block = _block(
-            cells[0], target, gpu.override["gpu"], f", env: {{HSA_OVERRIDE_GFX_VERSION: {gpu.override['value']}}}"
-        )
-        return f"{start} AMD's wheels have none, but users report that this block under `matrix` works: {block}"
-    source = f" It needs torch from the {' or '.join(gpu.sources)} source." if gpu and gpu.sources else ""
-    return f"{start} No wheel in the catalog is known to have any.{source} Name a row to run it on the CPU."
+    for source in (None, *sources_for(catalog, target)):
+        if gpu and (cells := nearest(catalog, near, Needs(gpus=(target,), source=source))):
+            block = _block(cells[0], target, target, f", source: {source}" * bool(source))
+            return f"{start} Add this block under `matrix`: {block}"
+    return f"{start} No wheel in the catalog is known to have any. Name a row to run it on the CPU."
 
 
 def _block(cell: Cell, name: str, target: str, more: str = "") -> str:

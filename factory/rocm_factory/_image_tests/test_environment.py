@@ -56,9 +56,10 @@ def test_gfx_override_is_not_empty(host: Host) -> None:
     assert host.environment().get("HSA_OVERRIDE_GFX_VERSION") != "", "an empty value hides every GPU"
 
 
-def test_kernels_can_be_compiled_on_first_use(shell: Shell) -> None:
+def test_kernels_can_be_compiled_on_first_use(shell: Shell, subject: Any) -> None:
     """Triton builds a C module against Python.h and links with ld.lld; MIOpen needs C++ headers and the bitcode."""
     include = shell("python -c 'import sysconfig; print(sysconfig.get_path(\"include\"))'")
     shell(f"printf '#include <Python.h>\\n#include <vector>\\n' | gcc -x c++ -shared -fPIC -I{include} -o module.so -")
-    assert shell("find /opt/rocm/ -name ocml.bc"), "the device bitcode is missing"
-    shell("test -x /opt/rocm/llvm/bin/ld.lld")
+    if subject["plan"]["rocm_in"] == "image":  # otherwise the wheels bring their own
+        assert shell("find /opt/rocm/ -name ocml.bc"), "the device bitcode is missing"
+        shell("test -x /opt/rocm/llvm/bin/ld.lld")

@@ -13,6 +13,15 @@ from .._requirements.model import Declared
 FLAVORS = ("runtime", "ci", "dev")
 
 
+class _Nightly(Version):
+    def __str__(self) -> str:
+        return "nightly"
+
+
+NIGHTLY: Version = _Nightly("9999.dev0")
+"""`torch: nightly`, the newest that the source has."""
+
+
 @dataclass(frozen=True, order=True)
 class Problem:
     line: int
@@ -82,6 +91,7 @@ class Additions:
     before: Fragment | None = None
     after: Fragment | None = None
     runner: tuple[str, ...] = ()
+    prune: bool = True
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -94,6 +104,10 @@ class Cell:
     python: str
     torch: Version
     """As asked: 2.10 stands for the newest 2.10.x."""
+
+    def id(self, torch: str, source: str | None, name: str | None) -> str:
+        """`source` is given only if it is not the release's default."""
+        return "-".join(filter(None, [f"rocm{self.rocm}", f"py{self.python}", f"torch{torch}", source, name]))
 
     def __str__(self) -> str:
         return f"ROCm {self.rocm} / Python {self.python} / torch {self.torch}"

@@ -34,6 +34,7 @@ _BLOCK_KEYS = (
     "runtime_base",
     "steps",
     "runner",
+    "prune",
 )
 
 
@@ -131,6 +132,7 @@ class _Reader(Walker):
                 before=self.one(steps.get("before"), "steps", self.fragment),
                 after=self.one(steps.get("after"), "steps", self.fragment),
                 runner=self.distinct(keys.get("runner"), "runner", values.runner),
+                prune=self.one(keys.get("prune"), "prune", values.flag) is not False,
             ),
         )
         return block if len(self.problems) == before else None
@@ -152,7 +154,8 @@ class _Reader(Walker):
         keys = self.fields(node, f"the options of {name}", ("version", "repo", "ref", "gpus", *facts.options))
         if "repo" in keys and "ref" not in keys:
             self.report(keys["repo"], f"{name}: a `repo` needs a `ref`. Add the commit, tag or branch to build.")
-        version = values.one_of([entry.version for entry in facts.versions], f"{name} version")
+        versions = [entry.version for entry in (*facts.versions, facts.delegate) if entry]
+        version = values.one_of(versions, f"{name} version")
         return ExtensionRequest(
             name,
             version=self.one(keys.get("version"), "version", lambda text: version(text.lower().removeprefix("v"))),

@@ -14,6 +14,7 @@ from packaging.version import Version
 from .._catalog.model import Catalog, gpu_key
 from .._errors import near_match, shown, suggestion
 from .._verify.devices import overridden_target
+from .model import NIGHTLY
 
 SOURCES = ("radeon", "pytorch", "rocm-sdk")
 MIRROR_ALIASES = ("pypi", "conda-forge")
@@ -54,6 +55,8 @@ def python(text: str) -> str:
 
 
 def torch(text: str) -> Version:
+    if text.lower() == str(NIGHTLY):
+        return NIGHTLY
     pattern = rf"{_NUMBER}(\.{_NUMBER}){{1,2}}((a|b|rc)\d{{1,4}})?(\.dev\d{{1,14}})?(\+[a-z0-9]+(\.[a-z0-9]+)*)?"
     expected = "a torch version. Write it like 2.10 or 2.9.1, or give one build's full version"
     return Version(_matching(pattern, text.lower().removeprefix("v"), expected))

@@ -7,54 +7,91 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from .._catalog.model import Catalog
-from .._matrix.model import Cell, Needs
+from .._catalog.pins import LockedCell
+from .._catalog.releases import Release
+from .._matrix.model import NIGHTLY, Cell, Needs
 from .extensions import extension_gpus, plan_extension
-from .gpus import judge_gpu, official_gpus, seen_in_a_wheel
-from .model import PlannedExtension, PlannedPackage, Refusal, Remarks, Resolved, WheelSet, unknown
+from .gpus import judge_gpu, official_gpus, sources_for
+from .model import PlannedExtension, PlannedPackage, Refusal, Remarks, Resolved, WheelSet, impossible, unknown
 from .packages import plan_package
-from .wheels import choose_wheels, matches, usable_builds
+from .wheels import ASK_LOCK, choose_wheels, locked_wheels, matches, usable_builds
 
 
-def resolve(catalog: Catalog, cell: Cell, needs: Needs) -> Resolved | Refusal:
-    """Every reason against the cell is given, not only the first."""
+def resolve(catalog: Catalog, cell: Cell, needs: Needs, cell_id: str | None = None) -> Resolved | Refusal:
+    """Every reason against the cell is given, not only the first. With no `cell_id`, any locked cell may serve."""
     source = needs.source or catalog.default_source(cell.rocm)
-    wheels = _wheels(catalog, cell, source)
-    torch = wheels.torch.version.base_version if isinstance(wheels, WheelSet) else None
+    locked = _locked(catalog, cell, source, cell_id)
+    release = release_for(catalog, cell, source)
+    wheels = release if isinstance(release, Refusal) else _wheels(catalog, release, cell, locked)
+    torch = wheels.torch.base_version if isinstance(wheels, WheelSet) else None
     gpus = tuple(gpu for gpu in catalog.gpus if gpu in needs.gpus) or official_gpus(catalog, cell.rocm)
 
     parts: list[WheelSet | Remarks | PlannedExtension | PlannedPackage | Refusal] = [wheels]
-    if source == "radeon":
-        parts += [judge_gpu(catalog, cell.rocm, torch, catalog.gpus[gpu]) for gpu in needs.gpus]
+    parts += [judge_gpu(catalog, source, cell.rocm, torch, catalog.gpus[gpu]) for gpu in needs.gpus]
+    if isinstance(release, Release) and release.is_per_gpu and not needs.gpus:
+        parts.append(impossible(f"The {source} source has wheels for each GPU, 19 GB in all. List yours under `gpus`."))
     for request in needs.extensions if gpus else ():
         targets = extension_gpus(catalog, request, gpus, listed=bool(needs.gpus))
         if isinstance(targets, Refusal):
             parts.append(targets)
-        elif torch:
-            parts.append(plan_extension(catalog.extensions[request.name], request, cell.rocm, torch, targets, gpus))
-    parts += [plan_package(catalog, each, cell, torch, gpus, bool(needs.gpus)) for each in needs.packages if gpus]
+        elif torch and isinstance(release, Release):
+            parts.append(plan_extension(catalog, request, release, torch, targets, gpus, locked))
+    parts += [
+        plan_package(catalog, each, source, cell, torch, gpus, bool(needs.gpus)) for each in needs.packages if gpus
+    ]
 
     refusals = [part for part in parts if isinstance(part, Refusal)]
-    if refusals or isinstance(wheels, Refusal):
+    if refusals or isinstance(wheels, Refusal) or isinstance(release, Refusal):
         certain = any(refusal.verdict == "impossible" for refusal in refusals)
         reasons = tuple(reason for refusal in refusals for reason in refusal.reasons)
         return Refusal("impossible" if certain else "unknown", reasons)
-    release = catalog.releases[cell.rocm]
     remarks = Remarks(doubts=(f"ROCm {release.version}: {release.doubt}.",) if release.doubt else ())
+    if release.sdk_url and not release.is_per_gpu:
+        remarks += Remarks(
+            ("This torch asks for the SDK's kernels for every GPU. The rocm-sdk source takes only yours.",)
+        )
     for part in parts:
         if not isinstance(part, Refusal):
             remarks += part if isinstance(part, Remarks) else part.remarks
     extensions = tuple(part for part in parts if isinstance(part, PlannedExtension))
     packages = tuple(part for part in parts if isinstance(part, PlannedPackage))
-    numpy = _numpy(catalog, cell.rocm, cell.python)
-    return Resolved(release, cell.python, source, wheels, numpy, gpus, bool(needs.gpus), extensions, packages, remarks)
+    numpy = _numpy(catalog, cell.rocm, cell.python) if release.is_flat else "numpy"
+    return Resolved(release, cell.python, wheels, locked, numpy, gpus, bool(needs.gpus), extensions, packages, remarks)
 
 
-def _wheels(catalog: Catalog, cell: Cell, source: str) -> WheelSet | Refusal:
-    if source != "radeon":
-        return unknown(f"torch for ROCm {cell.rocm} from the {source} source is not in the catalog; only radeon is.")
-    if cell.rocm not in catalog.releases:
-        return unknown(f"ROCm {cell.rocm} is not among the catalog's radeon releases.")
-    return choose_wheels(catalog, catalog.releases[cell.rocm], cell.python, cell.torch)
+def release_for(catalog: Catalog, cell: Cell, source: str) -> Release | Refusal:
+    nightly = catalog.releases.at(source, cell.rocm, nightly=True) if cell.torch.is_devrelease else None
+    if cell.torch is NIGHTLY and not nightly:
+        return impossible(f"The {source} source has no nightlies that rows can take. Add `source: pytorch`.")
+    default = catalog.default_source(cell.rocm)
+    other = f" It comes from the {default} source." if default != source else ""
+    return (
+        nightly
+        or catalog.releases.at(source, cell.rocm)
+        or impossible(f"The {source} source has no ROCm {cell.rocm}.{other}")
+    )
+
+
+def _wheels(catalog: Catalog, release: Release, cell: Cell, locked: LockedCell | None) -> WheelSet | Refusal:
+    if locked:
+        return locked_wheels(release, locked)
+    if release.is_known:
+        return choose_wheels(catalog, release, cell.python, cell.torch)
+    if catalog.releases.exists(cell.rocm) and release.is_flat:
+        return impossible(f"AMD published no wheel directory for ROCm {cell.rocm}.")
+    return unknown(
+        f"The catalog does not know {release.url}, the {release.source} source for ROCm {cell.rocm}. {ASK_LOCK}"
+    )
+
+
+def _locked(catalog: Catalog, cell: Cell, source: str, cell_id: str | None) -> LockedCell | None:
+    cells = catalog.lock.wheels or {}
+    if cell_id:
+        return cells.get(cell_id)
+    place = (source, str(cell.rocm), cell.python)
+    here = [each for each in cells.values() if (each.source, each.rocm, each.python) == place and not each.absent]
+    fitting = [each for each in here if matches(cell.torch, each.versions("torch")["torch"])]
+    return max(fitting, key=lambda each: each.versions("torch")["torch"], default=None)
 
 
 @cache
@@ -67,7 +104,7 @@ def _numpy(catalog: Catalog, rocm: Version, python: str) -> str:
 
 def nearest(catalog: Catalog, cell: Cell, needs: Needs, most: int = 3) -> tuple[Cell, ...]:
     """The closest working cell for each way of changing this one, fewest changes first."""
-    ranks = _ranks(catalog)
+    ranks = _ranks(catalog, needs.source)
     asked = _position(ranks, cell)
     best: dict[tuple[bool, ...], tuple[tuple[int, ...], Cell]] = {}
     for other, position in _working_cells(catalog, needs):
@@ -81,10 +118,12 @@ def nearest(catalog: Catalog, cell: Cell, needs: Needs, most: int = 3) -> tuple[
 
 
 @cache
-def published_cells(catalog: Catalog) -> tuple[Cell, ...]:
+def published_cells(catalog: Catalog, source: str | None = None) -> tuple[Cell, ...]:
+    """Those of one source, or of each release's default."""
     cells = {
         Cell(release.version, python, Version(build.version.base_version)): None
-        for release in catalog.releases.values()
+        for release in catalog.releases
+        if release.source == (source or catalog.default_source(release.version))
         for build in usable_builds(release, catalog.names["torch"])
         for python in sorted(build.pythons)
     }
@@ -93,16 +132,18 @@ def published_cells(catalog: Catalog) -> tuple[Cell, ...]:
 
 @cache
 def _working_cells(catalog: Catalog, needs: Needs) -> tuple[tuple[Cell, tuple[int, ...]], ...]:
-    """A GPU that no wheel is known to hold has no cell to recommend, though a user may try one."""
-    if not all(seen_in_a_wheel(catalog, gpu) for gpu in needs.gpus):
-        return ()
-    results = (resolve(catalog, cell, needs) for cell in published_cells(catalog))
-    return tuple((each.cell, _position(_ranks(catalog), each.cell)) for each in results if isinstance(each, Resolved))
+    """A GPU that a source's wheels are not known to hold has no cell to recommend, though a user may try one."""
+    results = (resolve(catalog, cell, needs) for cell in published_cells(catalog, needs.source))
+    return tuple(
+        (each.cell, _position(_ranks(catalog, needs.source), each.cell))
+        for each in results
+        if isinstance(each, Resolved) and all(each.source in sources_for(catalog, gpu) for gpu in needs.gpus)
+    )
 
 
 @cache
-def _ranks(catalog: Catalog) -> tuple[list[Version], ...]:
-    axes = zip(*map(_versions, published_cells(catalog)), strict=True)
+def _ranks(catalog: Catalog, source: str | None) -> tuple[list[Version], ...]:
+    axes = zip(*map(_versions, published_cells(catalog, source)), strict=True)
     return tuple(sorted(set(axis)) for axis in axes)
 
 

@@ -1,13 +1,18 @@
-"""Picks an extension's version and GPUs. What differs between extensions is in the catalog."""
+"""Picks an extension's version, GPUs and origin. What differs between extensions is in the catalog."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from .._catalog.model import Catalog, Extension, ExtensionVersion
+from .._catalog.model import Catalog, Delegate, Extension, ExtensionVersion
+from .._catalog.pins import LockedCell
+from .._catalog.releases import Release, short
 from .._matrix.model import ExtensionRequest
 from .gpus import described
 from .model import PlannedExtension, Refusal, Remarks, covers, impossible, unknown
+from .wheels import ASK_LOCK
 
 
 def extension_gpus(
@@ -26,21 +31,63 @@ def extension_gpus(
 
 
 def plan_extension(
-    facts: Extension,
+    catalog: Catalog,
     request: ExtensionRequest,
-    rocm: Version,
+    release: Release,
     torch: str,
     gpus: tuple[str, ...],
     row_gpus: Sequence[str],
+    locked: LockedCell | None,
 ) -> PlannedExtension | Refusal:
-    entry = _entry(facts, request, rocm, torch)
+    facts = catalog.extensions[request.name]
+    if delegate := _delegate(facts, request, torch):
+        planned = _delegated(facts, delegate, request, release, torch, gpus, locked)
+    else:
+        planned = _own_kernels(catalog, request, release, torch, gpus, locked)
+    if isinstance(planned, Refusal) or not (left_out := [gpu for gpu in row_gpus if gpu not in planned.gpus]):
+        return planned
+    note = f"{facts.name} is built for {', '.join(planned.gpus)}; left out: {', '.join(left_out)}."
+    return replace(planned, remarks=Remarks((note,)) + planned.remarks)
+
+
+def possible_wheels(facts: Extension, request: ExtensionRequest, release: Release, torch: str) -> tuple[str, ...]:
+    """What to look for at the row's own source, in place of compiling."""
+    if release.source != facts.wheels_from or request.ref or dict(request.options).get("from_source"):
+        return ()
+    if delegate := _delegate(facts, request, torch):
+        series = delegate.series.format(minor=Version(torch).minor - delegate.minor_behind)
+        return f"{facts.distribution}=={delegate.version}", f"{delegate.name}=={series}.*"
+    entry = _entry(facts, request, release.version, torch)
+    return (f"{facts.distribution}=={entry.version}",) if entry and entry.torch == torch else ()
+
+
+def future_entry(facts: Extension, request: ExtensionRequest, rocm: Version, torch: str) -> ExtensionVersion | None:
+    """The tag that a release would have, if the catalog has no entry for it."""
+    guess = next((each for each in facts.future if rocm in SpecifierSet(each["rocm"])), None)
+    if not guess or _entry(facts, request, rocm, torch):
+        return None
+    ref = guess["ref"].format(version=rocm, short=short(rocm))
+    return ExtensionVersion(str(rocm), ref, (str(rocm),), repo=guess["repo"], folders=guess["folders"])
+
+
+def _own_kernels(
+    catalog: Catalog,
+    request: ExtensionRequest,
+    release: Release,
+    torch: str,
+    gpus: tuple[str, ...],
+    locked: LockedCell | None,
+) -> PlannedExtension | Refusal:
+    facts, rocm, commits = catalog.extensions[request.name], release.version, catalog.lock.sources or {}
+    future = future_entry(facts, request, rocm, torch)
+    entry = future if future and f"{future.repo} {future.ref}" in commits else _entry(facts, request, rocm, torch)
     if entry is None:
         subject = f"torch {torch}" if facts.follows == "torch" else f"ROCm {rocm}"
         return unknown(
             f"The catalog has no {facts.name} for {subject}: {facts.no_version}. "
-            f"To try one anyway, give it a `version` or a `ref`."
+            f"To try one anyway, give it a `version` or a `ref`{', or run `rocm-factory lock`' * bool(future)}."
         )
-    notes, doubts = [], []
+    doubts = []
     if request.ref:
         doubts.append(f"{facts.name} is built from {request.ref} of {request.repo or entry.repo or facts.repo}.")
     elif not _upstream_builds(entry, rocm, torch):
@@ -48,19 +95,73 @@ def plan_extension(
         doubts.append(f"Upstream builds {facts.name} {entry.version} only for {pairing}.")
     if untested := [gpu for gpu in gpus if gpu not in facts.gpus]:
         doubts.append(f"Upstream does not build {facts.name} for {', '.join(untested)}.")
-    if left_out := [gpu for gpu in row_gpus if gpu not in gpus]:
-        notes.append(f"{facts.name} is built for {', '.join(gpus)}; left out: {', '.join(left_out)}.")
+    is_published = facts.name in locked.groups if locked else not doubts
+    wheels = possible_wheels(facts, request, release, torch) if is_published and not untested else ()
+    if wheels:
+        doubts = [f"Upstream builds this {facts.name} wheel, but the catalog has not seen it. {ASK_LOCK}"]
+        doubts *= not locked and not entry.wheel_seen
     # The catalog's pins describe upstream's commit, so they do not carry over to another one.
     pins = {} if request.ref else entry.options
+    repo, ref = request.repo or entry.repo or facts.repo, request.ref or entry.ref
     return PlannedExtension(
         facts,
         version=entry.version,
-        repo=request.repo or entry.repo or facts.repo,
-        ref=request.ref or entry.ref,
+        repo=repo,
+        ref=ref,
+        commit=commits.get(f"{repo} {ref}"),
         folders=entry.folders,
         gpus=gpus,
         options={key: option.default for key, option in facts.options.items()} | dict(pins) | dict(request.options),
-        remarks=Remarks(tuple(notes), tuple(doubts)),
+        wheels=wheels,
+        libraries=facts.libraries,
+        probe=facts.probe,
+        remarks=Remarks(doubts=tuple(doubts)),
+    )
+
+
+def _delegate(facts: Extension, request: ExtensionRequest, torch: str) -> Delegate | None:
+    delegate = facts.delegate
+    if not delegate or request.ref or request.version not in (None, delegate.version):
+        return None
+    return delegate if request.version or Version(torch) >= Version(delegate.from_torch) else None
+
+
+def _delegated(
+    facts: Extension,
+    delegate: Delegate,
+    request: ExtensionRequest,
+    release: Release,
+    torch: str,
+    gpus: tuple[str, ...],
+    locked: LockedCell | None,
+) -> PlannedExtension | Refusal:
+    why = f"From {delegate.version}, {facts.name} has no kernels of its own, and PyPI's {delegate.name} is empty."
+    older = "An older `version` can be built from source, untested."
+    if not (served := tuple(gpu for gpu in gpus if gpu in delegate.gpus)):
+        return impossible(f"{why} The ROCm build has attention only for {', '.join(delegate.gpus)}. {older}")
+    if not (wheels := possible_wheels(facts, request, release, torch)):
+        return unknown(f"{why} A ROCm build is known only as a wheel, with `source: {facts.wheels_from}`. {older}")
+    published = delegate.published.get(torch.rpartition(".")[0], ())
+    if locked and facts.name not in locked.groups:
+        return impossible(f"{why} {release.url} lacks {' or '.join(wheels)}. {older}")
+    if not locked and not covers(published, str(release.version)):
+        return unknown(f"{why} No ROCm build is known for ROCm {release.version} and torch {torch}. {ASK_LOCK}")
+    doubts = (
+        () if locked else (f"Upstream names this {delegate.name} wheel, but the catalog has not seen it. {ASK_LOCK}",)
+    )
+    return PlannedExtension(
+        facts,
+        version=delegate.version,
+        repo=facts.repo,
+        ref="",
+        commit=None,
+        folders=(),
+        gpus=served,
+        options={key: option.default for key, option in facts.options.items()},
+        wheels=wheels,
+        libraries=delegate.libraries,
+        probe=delegate.probe,
+        remarks=Remarks((f"{facts.name} takes its kernels from {wheels[-1]}.",), doubts),
     )
 
 
@@ -68,7 +169,7 @@ def _entry(facts: Extension, request: ExtensionRequest, rocm: Version, torch: st
     """The catalog lists versions oldest first."""
     newest_first = facts.versions[::-1]
     if request.version:
-        return next(entry for entry in newest_first if entry.version == request.version)
+        return next((entry for entry in newest_first if entry.version == request.version), newest_first[0])
     if facts.follows == "rocm":
         fitting = [entry for entry in newest_first if covers(entry.rocm, str(rocm))]
     else:

@@ -6,7 +6,9 @@ from typing import Any, Literal
 
 from packaging.version import Version
 
-from .._catalog.model import Build, Extension, OptionValue, Package, Release
+from .._catalog.model import Extension, OptionValue, Package
+from .._catalog.pins import LockedCell, LockedRow
+from .._catalog.releases import Release
 from .._matrix.model import Additions, Cell, Matrix
 
 
@@ -42,14 +44,12 @@ class Remarks:
 
 @dataclass(frozen=True)
 class WheelSet:
-    torch: Build
-    triton: Build
-    companions: tuple[Build, ...]
+    torch: Version
+    versions: Mapping[str, str]
+    """By distribution. Unless the catalog or a lock names triton and the SDK's packages, torch's metadata does."""
+    pythons: frozenset[str]
+    """Those that this very torch is known to exist for."""
     remarks: Remarks
-
-    @property
-    def versions(self) -> dict[str, str]:
-        return {build.name: str(build.version) for build in (self.torch, self.triton, *self.companions)}
 
 
 @dataclass(frozen=True)
@@ -58,14 +58,31 @@ class PlannedExtension:
     version: str
     repo: str
     ref: str
+    commit: str | None
+    """What a lock pins the ref to."""
     folders: tuple[str, ...]
     gpus: tuple[str, ...]
     options: Mapping[str, OptionValue]
+    wheels: tuple[str, ...]
+    """What to install from the row's own source, if it is not built."""
+    libraries: str
+    probe: str | None
     remarks: Remarks
 
     @property
-    def compiles(self) -> bool:
+    def has_kernels(self) -> bool:
         return not any(option.skips_kernels and self.options[key] for key, option in self.facts.options.items())
+
+    @property
+    def compiles(self) -> bool:
+        return self.has_kernels and not self.wheels
+
+    @property
+    def serves_any_python(self) -> bool:
+        since = self.facts.any_python
+        if not self.facts.distribution:
+            return True
+        return bool(since) and Version(self.version) >= Version(since or "") and not self.options.get("per_python")
 
 
 @dataclass(frozen=True)
@@ -107,8 +124,8 @@ class Resolved:
 
     release: Release
     python: str
-    source: str
     wheels: WheelSet
+    locked: LockedCell | None
     numpy: str
     gpus: tuple[str, ...]
     gpus_listed: bool
@@ -118,7 +135,11 @@ class Resolved:
 
     @property
     def cell(self) -> Cell:
-        return Cell(self.release.version, self.python, Version(self.wheels.torch.version.public))
+        return Cell(self.release.version, self.python, Version(self.wheels.torch.public))
+
+    @property
+    def source(self) -> str:
+        return self.release.source
 
     @property
     def verdict(self) -> str:
@@ -135,6 +156,9 @@ class Row:
     resolved: Resolved
     additions: Additions
     installs: Installs
+    cell_id: str
+    """The id of the cell as it was asked for, which is its name in a lock."""
+    locked: LockedRow | None
 
     @property
     def notes(self) -> list[str]:

@@ -10,11 +10,12 @@ from packaging.version import InvalidVersion, Version
 from .._catalog.model import Catalog, Package
 from .._matrix.model import Additions, Cell, PackageRequest
 from .._requirements.model import Declared, Entry, holds_in_image
-from .._requirements.text import without_credentials
+from .._requirements.platforms import cuda_extras, is_named_for_cuda, other_platform
+from .._requirements.text import PLAIN_ADDRESS, without_credentials
 from .gpus import described
 from .model import Installs, PlannedPackage, Refusal, Remarks, Resolved, covers, impossible
 
-_PLAIN_ADDRESS = re.compile(r"(git\+)?https?://[\w.~%+/:@#=&-]+", re.ASCII)
+_PLAIN_ADDRESS = re.compile(PLAIN_ADDRESS, re.ASCII)
 _TORCH_SOURCE = re.compile(r"download\.pytorch\.org|/rocm/manylinux/|nvidia\.com|repo\.amd\.com")
 
 
@@ -56,11 +57,17 @@ def package_requests(
             # A namesake's versions and addresses are not this package's.
             is_same = each.name.startswith(facts.name)
             url = without_credentials(each.url or "")
-            is_usable = is_same and _PLAIN_ADDRESS.fullmatch(url) and not re.search(r"(\+|%2B)cu\d", url)
+            is_usable = is_same and _PLAIN_ADDRESS.fullmatch(url) and not other_platform(url)
+            limits = [
+                entry.requirement.specifier
+                for file in files
+                for entry in file.entries
+                if entry.role == "constraint" and entry.name == each.name
+            ]
             request = PackageRequest(
                 facts.name,
                 asked_as=each.name,
-                specifier=str(each.specifier) * is_same,
+                specifier=",".join(filter(None, map(str, [each.specifier, *limits]))) * is_same,
                 url=url if is_usable else None,
                 only_fallback=bool(facts.fallback_env) and facts.fallback_env.items() <= set(env),
             )
@@ -69,12 +76,20 @@ def package_requests(
 
 
 def plan_package(
-    catalog: Catalog, request: PackageRequest, cell: Cell, torch: str | None, row_gpus: Sequence[str], listed: bool
+    catalog: Catalog,
+    request: PackageRequest,
+    source: str,
+    cell: Cell,
+    torch: str | None,
+    row_gpus: Sequence[str],
+    listed: bool,
 ) -> PlannedPackage | Refusal:
     facts, name = catalog.packages[request.name], request.name
     if cell.rocm not in SpecifierSet(facts.rocm) or cell.python not in SpecifierSet(facts.python):
         needs = [f"ROCm {facts.rocm}"] * bool(facts.rocm) + [f"Python {facts.python}"] * bool(facts.python)
         return impossible(f"{name} needs {' and '.join(needs)}.")
+    if facts.only_source not in (None, source) and not request.url:
+        return impossible(f"AMD builds {name} only for the torch of the {facts.only_source} source.")
     if facts.oldest and not reaches(Requirement(name + request.specifier), facts.oldest):
         return impossible(f"{name}{request.specifier} is too old for ROCm. Allow {facts.oldest} or later.")
     usable = facts.gpus + (facts.untested_gpus if listed else ())
@@ -132,6 +147,9 @@ def plan_installs(catalog: Catalog, additions: Additions, resolved: Resolved) ->
         words.append(text)
         if rule and not rule.placeholder and requirement.name not in additions.allow and not requirement.marker:
             notes.append(f"The guard will refuse {requirement.name}: {rule.why}. {rule.instead}")
+    # A lock's wheels are installed without what they ask for.
+    asked = resolved.locked.requires if resolved.locked else {}
+    words += [text for each in resolved.extensions if each.wheels for text in asked.get(each.facts.name, ())]
     lines: dict[bool, list[str]] = {False: [], True: []}
     for entry in _always(files):
         supplied, note = _left_out(catalog, entry, resolved, additions.allow)
@@ -142,6 +160,7 @@ def plan_installs(catalog: Catalog, additions: Additions, resolved: Resolved) ->
             hashes = [each for each in entry.hashes if re.fullmatch(r"sha\d+:[0-9a-f]+", each)]
             line = " \\\n    --hash=".join([without_credentials(str(entry.requirement)), *hashes])
             lines[bool(hashes)].append(line)
+    lines[False] += [address for file in files for _, address in file.unnamed]
     notes += [f"{place}: {path} is not installed in the image." for file in files for place, path in file.local]
     limits = [
         str(each.requirement)
@@ -170,8 +189,13 @@ def _left_out(catalog: Catalog, entry: Entry, resolved: Resolved, allowed: Colle
     if rule and (rule.runtime or rule.placeholder) and name not in allowed:
         return True, ""
     if rule and rule.refused and name not in allowed and not catalog.package_named(name):
-        return False, f"{name} is left out: {rule.why}. {rule.instead}"
+        return False, f"{name} is left out: {rule.why}. {rule.instead} `allow` lets it in."
     address = entry.requirement.url
+    is_cuda = (
+        is_named_for_cuda(name) or cuda_extras(entry.requirement) or other_platform(f"{specifier} {address}") == "CUDA"
+    )
+    if is_cuda and name not in allowed:
+        return False, f"{name} is left out: it asks for a CUDA build. `allow` lets it in."
     if address and not _PLAIN_ADDRESS.fullmatch(without_credentials(address)):
         return False, f"{name} is left out: an image can only download from a plain https:// or git+https:// address."
     return False, ""
@@ -179,15 +203,16 @@ def _left_out(catalog: Catalog, entry: Entry, resolved: Resolved, allowed: Colle
 
 def _options(files: Sequence[Declared], notes: list[str]) -> list[str]:
     """The files' own sources, but not those for torch, which the row supplies."""
-    options = []
+    options = [option for file in files for option in file.options]
     for index in (each for file in files for each in file.indexes if not each.section):
         url = without_credentials(index.url)
-        if _TORCH_SOURCE.search(url) and "/rocm/manylinux/" not in url:
+        if other_platform(url) or (_TORCH_SOURCE.search(url) and "/rocm/manylinux/" not in url):
             continue
         if not _PLAIN_ADDRESS.fullmatch(url):
             notes.append(f"{index.place}: this source is left out: an image can only use a plain web address.")
             continue
         notes += [f"{index.place}: its password is left out. Pass it with `build --netrc`."] * (url != index.url)
-        kind = "extra-index-url" if index.package and index.kind == "index-url" else index.kind
+        is_extra = index.kind == "first-index-url" or (index.package and index.kind == "index-url")
+        kind = "extra-index-url" if is_extra else index.kind
         options.append(f"--{'find-links' if '/rocm/manylinux/' in url else kind} {url}")
     return options

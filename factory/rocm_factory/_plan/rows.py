@@ -1,15 +1,16 @@
 """Expands a matrix into rows and skipped cells, and selects among them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import product
+from typing import NamedTuple
 
 from packaging.version import Version
 
 from .._catalog.model import Catalog
 from .._errors import InputError, near_match, shown
-from .._matrix.model import Block, Cell, Exclusion, Matrix, Problem
+from .._matrix.model import Block, Cell, Exclusion, Matrix, Needs, Problem
 from .cells import nearest, resolve
 from .model import Plan, Refusal, Row, Skipped
 from .packages import package_requests, plan_installs
@@ -38,34 +39,53 @@ def plan_matrix(catalog: Catalog, matrix: Matrix) -> tuple[Plan, list[Problem]]:
     return Plan(matrix, tuple(row for row, _ in rows.values()), tuple(skipped)), problems
 
 
-def _expand(catalog: Catalog, block: Block, exclusions: Sequence[Exclusion]) -> tuple[list[Row], list[Skipped]]:
-    rows, skipped, additions = [], [], block.additions
-    needs = {
-        python: replace(
-            block.needs, packages=package_requests(catalog, additions.packages, files, python, additions.env.items())
-        )
-        for python, files in ((each, additions.requirements.get(each, ())) for each in block.python)
-    }
-    for rocm, python, torch in product(block.rocm, block.python, block.torch):
-        asked = Cell(rocm, python, torch)
-        result = resolve(catalog, asked, needs[python])
-        default_source = catalog.default_source(rocm)
-        source = block.needs.source or default_source
-        version = torch if isinstance(result, Refusal) else result.wheels.torch.version
-        if _is_excluded(exclusions, asked, version, block.name, source):
-            continue
-        parts = [
-            f"rocm{rocm}",
-            f"py{python}",
-            f"torch{version.public}",
-            source * (source != default_source),
-            block.name,
+class Asked(NamedTuple):
+    """One cell of a block."""
+
+    id: str
+    cell: Cell
+    source: str
+    needs: Needs
+
+    @property
+    def summary(self) -> str:
+        """What a lock must have been made for, besides the versions."""
+        extensions = [
+            ":".join(
+                filter(None, (each.name, each.version, each.ref, *(key for key, on in each.options if on is True)))
+            )
+            for each in self.needs.extensions
         ]
-        row_id = "-".join(filter(None, parts))
+        return " ".join([*sorted(self.needs.gpus), *extensions])
+
+
+def asked_cells(catalog: Catalog, block: Block, exclusions: Sequence[Exclusion]) -> Iterator[Asked]:
+    additions, needs = block.additions, {}
+    for python in block.python:
+        files = additions.requirements.get(python, ())
+        requests = package_requests(catalog, additions.packages, files, python, additions.env.items())
+        needs[python] = replace(block.needs, packages=requests)
+    for cell in (Cell(*versions) for versions in product(block.rocm, block.python, block.torch)):
+        source = block.needs.source or catalog.default_source(cell.rocm)
+        if not _is_excluded(exclusions, cell, cell.torch, block.name, source):
+            yield Asked(_id(catalog, cell, str(cell.torch), source, block), cell, source, needs[cell.python])
+
+
+def _id(catalog: Catalog, cell: Cell, torch: str, source: str, block: Block) -> str:
+    return cell.id(torch, source if source != catalog.default_source(cell.rocm) else None, block.name)
+
+
+def _expand(catalog: Catalog, block: Block, exclusions: Sequence[Exclusion]) -> tuple[list[Row], list[Skipped]]:
+    rows, skipped = [], []
+    for asked_id, cell, source, needs in asked_cells(catalog, block, exclusions):
+        result = resolve(catalog, cell, needs, asked_id)
         if isinstance(result, Refusal):
-            skipped.append(Skipped(row_id, asked, result, nearest(catalog, asked, needs[python])))
-        else:
-            rows.append(Row(row_id, result, additions, plan_installs(catalog, additions, result)))
+            skipped_id = _id(catalog, cell, str(cell.torch).partition("+")[0], source, block)
+            skipped.append(Skipped(skipped_id, cell, result, nearest(catalog, cell, needs)))
+        elif not _is_excluded(exclusions, cell, result.wheels.torch, block.name, source):
+            row_id = _id(catalog, cell, result.wheels.torch.public, source, block)
+            installs, pins = plan_installs(catalog, block.additions, result), (catalog.lock.packages or {}).get(row_id)
+            rows.append(Row(row_id, result, block.additions, installs, asked_id, pins))
     return rows, skipped
 
 

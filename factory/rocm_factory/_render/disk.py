@@ -47,6 +47,22 @@ def synchronise(root: Path, files: Mapping[str, str], folders: Sequence[str], wr
         ) from None
 
 
+def replace_file(path: Path, text: str) -> None:
+    """Whole or not at all."""
+    staged = path.with_name(f".{path.name}{_STAGED}")
+    try:
+        with _locked(path.parent):
+            try:
+                staged.write_bytes(text.encode())
+                staged.replace(path)
+            finally:
+                staged.unlink(missing_ok=True)
+    except OSError as error:
+        raise MachineError(
+            f"cannot write {path}: {error.strerror}. Check its permissions and the free space."
+        ) from None
+
+
 def is_foreign(root: Path, path: str) -> bool:
     return os.path.lexists(root / path) and not _is_ours(root, path)
 

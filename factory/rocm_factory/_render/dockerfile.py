@@ -1,22 +1,31 @@
 """One row's Dockerfile, and the plan that its image is checked against."""
 
 import json
+from functools import cache
 from typing import Any
 
 from .._catalog.model import Catalog
 from .._matrix.model import Matrix
-from .._plan.model import PlannedPackage, Resolved, Row
+from .._plan.artifacts import artifacts
+from .._plan.gpus import gpus_to_keep
+from .._plan.model import PlannedPackage, Row
 from .devcontainer import image_metadata
 from .jinja import template
 from .places import base_images, mirrored_image, mirrors_argument, row_folder, support_folder
+from .stacks import family_pins, locked_pins, pip_lines, requirement_files, sdk_stack, torch_stack
 
 
 def dockerfile(catalog: Catalog, matrix: Matrix, row: Row) -> str:
-    resolved, additions = row.resolved, row.additions
-    images = base_images(catalog, row)
+    resolved, additions, release = row.resolved, row.additions, row.resolved.release
+    images, keeps_compiler = base_images(catalog, row), any(each.facts.compiler for each in resolved.packages)
     pins = [f"{name}=={version}" for name, version in resolved.wheels.versions.items()]
     built = [f"{each.facts.distribution}=={each.version}" for each in resolved.extensions if each.facts.distribution]
     build_env = {"HIP_PLATFORM": "amd", "PYTORCH_ROCM_ARCH": ";".join(resolved.gpus)}
+    # The stage that each compiled part starts from, by its Python.
+    builders = {each.name: each.python for each in artifacts(catalog, row)}
+    others = sorted({python for python in builders.values() if python not in (None, resolved.python) if python})
+    groups = row.locked.groups if row.locked else {}
+    is_own_base = bool(additions.base) and images["runtime_base"] == images["base"]
     facts = row.as_json() | {role: mirrored_image(name, matrix.mirrors) for role, name in images.items()}
     return template("Dockerfile.j2").render(
         facts,
@@ -24,55 +33,59 @@ def dockerfile(catalog: Catalog, matrix: Matrix, row: Row) -> str:
         support=support_folder(matrix),
         mirrors=mirrors_argument(matrix.mirrors),
         custom_base=bool(additions.base or additions.runtime_base),
-        copies_rocm=images["runtime_base"] != images["base"],
-        find_links=resolved.release.find_links,
-        hip=resolved.release.hip,
-        torch_pins=pins[:2],
-        companion_pins=pins[2:],
+        is_own_base=is_own_base,
+        copies_rocm=not is_own_base and not release.sdk_url and (release.is_flat or keeps_compiler),
+        kept_gpus=gpus_to_keep(catalog, row),
+        release=release,
+        is_locked=bool(resolved.locked),
+        stack=torch_stack(row, resolved.python),
+        other_stacks=[torch_stack(row, python) for python in others],
+        sdk_stack=sdk_stack(catalog, row) if release.sdk_url and None in builders.values() else None,
+        builders=builders,
+        companion_pins=family_pins(row)[1],
+        compiler_pins=locked_pins(row, "compiler"),
+        pins=pins,
         numpy=resolved.numpy,
         constraints=[*pins, *built, resolved.numpy],
         gpus_listed=resolved.gpus_listed,
         build_env={name: value for name, value in build_env.items() if name not in additions.env},
         extensions=resolved.extensions,
+        extension_pins={each.facts.name: locked_pins(row, each.facts.name) for each in resolved.extensions},
         additions=additions,
         packages=resolved.packages,
+        package_pins={each.facts.name: pip_lines(groups.get(each.facts.name, {})) for each in resolved.packages},
+        packages_locked=bool(row.locked),
+        flavor_packages=catalog.flavor_packages,
         installs=row.installs,
-        requirement_files=list(requirement_files(row)),
-        allowed=sorted(
-            {*additions.allow, *(name for each in resolved.packages if each.template for name in _names(each))}
-        ),
+        requirement_files=list(requirement_files(catalog, row)),
+        allowed=sorted({*additions.allow, *(name for each in resolved.packages for name in _names(each))}),
         guard_on=f"rocm-guard allow --only {' '.join(additions.allow)}" if additions.allow else "rocm-guard on",
-        keeps_compiler=any(each.facts.compiler for each in resolved.packages),
+        keeps_compiler=keeps_compiler,
         image_env={name: value for each in resolved.packages for name, value in each.env.items()} | dict(additions.env),
-        devcontainer_metadata=json.dumps([image_metadata()], separators=(",", ":")),
+        devcontainer_metadata=_metadata_label(),
     )
 
 
+@cache
+def _metadata_label() -> str:
+    return json.dumps([image_metadata()], separators=(",", ":"))
+
+
 def _names(package: PlannedPackage) -> list[str]:
-    """Those of its wheels."""
-    return [name for name in (package.facts.name, *package.facts.aliases) if name.startswith(package.facts.name)]
-
-
-def requirement_files(row: Row) -> dict[str, str]:
-    """The row's requirements files in one, less what the row supplies."""
-    installs = row.installs
-    files = {"requirements.txt": installs.plain, "hashed.txt": installs.hashed, "limits.txt": installs.limits}
-    return {name: "".join(f"{line}\n" for line in lines) for name, lines in files.items() if lines}
-
-
-def torch_source(resolved: Resolved) -> list[str]:
-    """pip's options for torch's family."""
-    return ["--find-links", str(resolved.release.find_links)]
+    """Those of the wheels that its own stage makes."""
+    return [name for each in package.facts.names or [(package.facts.name,)] for name in each if package.template]
 
 
 def image_plan(catalog: Catalog, row: Row) -> dict[str, Any]:
     """What `rocm-verify image` holds an image to."""
-    described = row.as_json()
+    described, release = row.as_json(), row.resolved.release
     return {key: described[key] for key in ("id", "rocm", "python", "wheels", "gpus")} | {
-        "hip": row.resolved.release.hip,
+        "hip": release.hip,
+        "rocm_in": "packages" if release.sdk_url else "image" if release.is_flat else "torch",
+        "per_gpu": release.is_per_gpu,
         "integrated_gpus": catalog.integrated_gpus,
         "gpus_listed": row.resolved.gpus_listed,
-        "torch_source": torch_source(row.resolved),
+        "torch_source": release.pip_options,
         "packages": {
             each.facts.name: {
                 "gpus": each.gpus,
@@ -91,9 +104,9 @@ def image_plan(catalog: Catalog, row: Row) -> dict[str, Any]:
                 "gpus": each.gpus,
                 "flavors": each.facts.flavors,
                 "distribution": each.facts.distribution,
-                "libraries": each.facts.libraries if each.compiles else None,
+                "libraries": each.libraries if each.has_kernels else None,
                 "files": each.facts.files,
-                "probe": each.facts.probe,
+                "probe": each.probe,
             }
             for each in row.resolved.extensions
         },

@@ -12,9 +12,11 @@ from .._matrix.settings import WORKFLOWS
 from .._plan.model import Plan, Row
 from .._shipped import PACKAGE, shipped
 from .devcontainer import devcontainers
-from .dockerfile import dockerfile, image_plan, requirement_files
+from .dockerfile import dockerfile, image_plan
 from .ownership import mark, with_comment
 from .places import row_folder, support_folder
+from .schema import matrix_schema
+from .stacks import requirement_files
 from .workflows import workflows
 
 
@@ -24,10 +26,12 @@ def bake_file(plan: Plan) -> str:
 
 def generate(catalog: Catalog, plan: Plan, filename: str | None) -> dict[str, str]:
     files = support_files(catalog, plan.matrix) | {bake_file(plan): _marked_json(bake_file(plan), _bake(plan))}
+    schema = f"{plan.matrix.outputs.images}/matrix.schema.json"
+    files[schema] = _marked_json(schema, matrix_schema(catalog))
     for row in plan.rows:
         files |= row_files(catalog, plan.matrix, row)
     clashes: set[str] = set()
-    for more in (devcontainers(catalog, plan), workflows(plan, filename or "matrix.yaml")):
+    for more in (devcontainers(catalog, plan), workflows(catalog, plan, filename or "matrix.yaml")):
         clashes |= more.keys() & files.keys()
         files |= more
     folders = {str(parent) for path in files for parent in PurePosixPath(path).parents}
@@ -62,7 +66,7 @@ def support_files(catalog: Catalog, matrix: Matrix) -> dict[str, str]:
 
 def row_files(catalog: Catalog, matrix: Matrix, row: Row) -> dict[str, str]:
     folder = row_folder(matrix, row)
-    texts = {"Dockerfile": dockerfile(catalog, matrix, row)} | requirement_files(row)
+    texts = {"Dockerfile": dockerfile(catalog, matrix, row)} | requirement_files(catalog, row)
     files = {f"{folder}/{name}": with_comment(f"{folder}/{name}", text) for name, text in texts.items()}
     return files | {f"{folder}/plan.json": _marked_json(f"{folder}/plan.json", image_plan(catalog, row))}
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -21,29 +21,34 @@ def inputs_of(image: Any) -> str | None:
     return (image["Config"].get("Labels") or {}).get(INPUTS_LABEL)
 
 
-def is_source(row: Row, path: str) -> bool:
-    """Whether the row's own steps take this file, or a folder above it, from the build context."""
-    patterns = row.additions.sources
+def is_source(patterns: Iterable[str], path: str) -> bool:
+    """Whether a row's own steps take this file, or a folder above it, from the build context."""
     return any(each == "." or fnmatchcase(path, each) or fnmatchcase(path, f"{each}/*") for each in patterns)
 
 
 def inputs_digest(catalog: Catalog, matrix: Matrix, row: Row, folder: Path) -> str:
-    """Covers the generated files and the user's files that they copy; not what the build downloads."""
+    """Covers the generated files and the user's files that they copy; of the downloads, only what a lock pins."""
     digest = hashlib.sha256()
     for path, text in sorted((support_files(catalog, matrix) | row_files(catalog, matrix, row)).items()):
         digest.update(f"{path}\0{text}\0".encode())
+    digest.update(context_digest(row.additions.sources, folder).encode())
+    return digest.hexdigest()[:16]
+
+
+def context_digest(sources: Sequence[str], folder: Path) -> str:
+    digest = hashlib.sha256()
     try:
-        for path in _context_files(row, folder):
+        for path in _context_files(sources, folder):
             digest.update(os.fsencode(f"{path}\0{_fingerprint(folder / path)}\0"))
     except OSError as error:
         raise MachineError(
             f"cannot read {error.filename}: {error.strerror}. Mend it, or add it to .dockerignore."
         ) from None
-    return digest.hexdigest()[:16]
+    return digest.hexdigest()
 
 
-def _context_files(row: Row, folder: Path) -> Iterable[str]:
-    if not row.additions.sources:
+def _context_files(sources: Sequence[str], folder: Path) -> Iterable[str]:
+    if not sources:
         return []
     from docker.utils.build import exclude_paths
 
@@ -51,7 +56,7 @@ def _context_files(row: Row, folder: Path) -> Iterable[str]:
     lines = ignore.read_text(encoding="utf-8-sig", errors="replace").splitlines() if ignore.exists() else []
     patterns = [line.strip() for line in lines if line.strip() and not line.startswith("#")]
     paths = exclude_paths(str(folder), [*patterns, ".git", ".rocm-factory"])
-    return sorted(path for path in paths if is_source(row, path))
+    return sorted(path for path in paths if is_source(sources, path))
 
 
 def _fingerprint(path: Path) -> str:

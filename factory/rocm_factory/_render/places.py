@@ -36,15 +36,16 @@ def mirrored_image(name: str, mirrors: Mapping[str, str]) -> str:
     return mirrors[prefix] + full[len(prefix) :] if (prefix := max(prefixes, key=len, default="")) else name
 
 
-def base_images(catalog: Catalog, row: Row) -> dict[str, str]:
-    """The images that a row starts from, before any mirror."""
-    additions, release = row.additions, row.resolved.release
-    return {
+def base_images(catalog: Catalog, row: Row, pinned: bool = True) -> dict[str, str]:
+    """The images that a row starts from, before any mirror, and with the lock's digests."""
+    additions, release, digests = row.additions, row.resolved.release, catalog.lock.images or {}
+    names = {
         "base": additions.base or release.base,
         # Which plain system matches a user's own base is not known.
         "runtime_base": additions.runtime_base or additions.base or release.runtime_base,
         "micromamba_image": catalog.micromamba_image,
     }
+    return {role: f"{name}@{digests[name]}" if pinned and name in digests else name for role, name in names.items()}
 
 
 def image_replacements(catalog: Catalog, matrix: Matrix, row: Row, mirrors: Mapping[str, str]) -> dict[str, str]:

@@ -4,25 +4,31 @@ import re
 import shlex
 
 from .. import __version__
+from .._catalog.model import Catalog
 from .._errors import InputError, shown
 from .._matrix.model import has_registry
 from .._plan.jobs import GITHUB_RUNNER, is_runnable, runner_of
 from .._plan.model import Plan
+from .artifacts import distinct_artifacts
 from .jinja import template
 from .ownership import with_comment
 from .places import qualified, row_folder, support_folder
 
 
-def workflows(plan: Plan, filename: str) -> dict[str, str]:
+def workflows(catalog: Catalog, plan: Plan, filename: str) -> dict[str, str]:
     matrix, ci = plan.matrix, plan.matrix.ci
     wanted = {matrix.outputs.github: "github-images", matrix.outputs.gitlab: "gitlab"}
     if matrix.outputs.github and ci.test:
         wanted[re.sub(r"(-images)?\.ya?ml$", "-tests.yml", matrix.outputs.github)] = "github-tests"
     if any(wanted) and not re.fullmatch(r"\w[\w.-]*", filename):
         raise InputError(f"a workflow cannot name the file {shown(filename)}. Rename it with letters, digits, . and -.")
+    if not any(wanted):
+        return {}
+    parts = distinct_artifacts(catalog, [row for row in plan.rows if is_runnable(row, ci)], ci.flavors)
     jobs = [
         {
             "id": row.id,
+            "needs": [name for name, (_, rows) in parts.items() if row in rows],
             "runner": runner_of(row, ci),
             "changes": [
                 f"{row_folder(matrix, row)}/*",
@@ -41,6 +47,14 @@ def workflows(plan: Plan, filename: str) -> dict[str, str]:
         "registry": qualified(matrix.image).partition("/")[0] if has_registry(matrix.image) else None,
         "github_runner": GITHUB_RUNNER,
         "jobs": jobs,
+        "parts": [
+            {
+                "id": name,
+                "runner": runner_of(rows[0], ci),
+                "changes": list(dict.fromkeys(path for job in jobs if name in job["needs"] for path in job["changes"])),
+            }
+            for name, (_, rows) in parts.items()
+        ],
         "waiting": [row.id for row in plan.rows if not is_runnable(row, ci)],
     }
     return {

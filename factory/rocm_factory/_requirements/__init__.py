@@ -2,6 +2,8 @@
 
 import posixpath
 
+from packaging.version import InvalidVersion
+
 from .locks import read_poetry_lock, read_uv_lock
 from .model import Declared, ReadFile
 from .pip_files import read_pip_file
@@ -22,7 +24,7 @@ def read_declared(path: str, read: ReadFile, python: str) -> Declared:
     reader = read_pyproject if not is_lock else read_poetry_lock if "metadata" in file.document else read_uv_lock
     try:
         reader(declared, file)
-    except (AttributeError, KeyError, TypeError) as error:
+    except (AttributeError, InvalidVersion, KeyError, TypeError) as error:
         tool = "the tool that wrote it" if is_lock else "`uv lock` or `poetry check`"
         raise Unusable(f"{path} has a table of an unexpected shape ({error}). Check it with {tool}.") from None
     return declared

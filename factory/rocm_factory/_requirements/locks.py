@@ -9,7 +9,7 @@ from packaging.utils import canonicalize_name
 
 from .model import Declared, Entry, Index, Place
 from .pyproject import poetry_range
-from .text import TomlFile, marker_at, requirement_at, specifier_at
+from .text import TomlFile, is_pypi, marker_at, requirement_at, specifier_at
 
 
 def _packages(file: TomlFile) -> list[tuple[Any, Place]]:
@@ -33,8 +33,8 @@ def _add(declared: Declared, place: Place, package: Any, address: str, index: st
 
 def read_uv_lock(declared: Declared, file: TomlFile) -> None:
     declared.requires_python = specifier_at(file.find("^requires-python"), file.document.get("requires-python", ""))
-    packages = _packages(file)
-    for number, (section, askers) in sorted(_reached(declared, packages).items()):
+    packages, members = _packages(file), file.document.get("manifest", {}).get("members", [])
+    for number, (section, askers) in sorted(_reached(declared, packages, members).items()):
         package, place = packages[number]
         source, address = package["source"], package["source"].get("url", "")
         if "git" in source:
@@ -45,21 +45,19 @@ def read_uv_lock(declared: Declared, file: TomlFile) -> None:
             path = next(iter(source.values()))
             declared.local += [(place, path)] * (path != "." and not section)
             continue
-        index = "" if _is_default_index(source.get("registry", "")) else source.get("registry", "")
+        index = "" if is_pypi(source.get("registry", "")) else source.get("registry", "")
         files = [package.get("sdist", {}), *package.get("wheels", [])]
         _add(declared, place, package, address, index, files, section=section, askers=tuple(sorted(askers)))
 
 
-def _is_default_index(url: str) -> bool:
-    return (urlsplit(url).hostname or "").split(".")[:-1] == ["pypi"]
-
-
-def _reached(declared: Declared, packages: list[tuple[Any, Place]]) -> dict[int, tuple[str, set[str]]]:
+def _reached(
+    declared: Declared, packages: list[tuple[Any, Place]], members: list[str]
+) -> dict[int, tuple[str, set[str]]]:
     """By each package's number: the first extra or group of the project that needs it, and who asks for it."""
     by_name = defaultdict(list)
     for number, (package, _) in enumerate(packages):
         by_name[package["name"]].append(number)
-    roots = [each for each in packages if {"editable", "virtual"} & each[0]["source"].keys()]
+    roots = [each for each in packages if each[0]["name"] in members or "." in each[0]["source"].values()]
     starts = [("", root, root[0].get("dependencies", [])) for root in roots]
     for kind in ("dev-dependencies", "optional-dependencies"):
         starts += [(name, root, edges) for root in roots for name, edges in root[0].get(kind, {}).items()]
@@ -111,6 +109,7 @@ def read_poetry_lock(declared: Declared, file: TomlFile) -> None:
             declared.local += [(place, url)] * (not section)
             continue
         address = f"git+{url}@{source['resolved_reference']}" if kind == "git" else url * (kind == "url")
+        address += f"#subdirectory={source['subdirectory']}" if source.get("subdirectory") else ""
         who = tuple(askers[canonicalize_name(package["name"])])
         _add(
             declared,

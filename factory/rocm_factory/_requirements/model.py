@@ -41,7 +41,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Index:
-    kind: Literal["index-url", "extra-index-url", "find-links"]
+    kind: Literal["index-url", "extra-index-url", "find-links", "first-index-url"]
+    """The last is uv's: PyPI stays, but gets only the names that this index lacks."""
     url: str
     place: Place
     section: str = ""
@@ -54,7 +55,11 @@ class Declared:
     entries: list[Entry] = field(default_factory=list)
     indexes: list[Index] = field(default_factory=list)
     local: list[tuple[Place, str]] = field(default_factory=list)
-    """Folders and files of the project, and addresses that name no package."""
+    """Folders and files of the project, and other things that an image cannot fetch."""
+    unnamed: list[tuple[Place, str]] = field(default_factory=list)
+    """Web addresses that name no package."""
+    options: list[str] = field(default_factory=list)
+    """Those of pip's that bear on the choice of files."""
     requires_python: SpecifierSet = field(default_factory=SpecifierSet)
 
     def holds(self, marker: Marker | None, extra: str = "") -> bool:

@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any, Literal
 
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from .model import Declared, Entry, Index, Place
 from .text import TomlFile, key, marker_at, requirement_at, specifier_at, string, table
@@ -45,7 +46,8 @@ def read_pyproject(declared: Declared, file: TomlFile) -> None:
 
 def _uv_sources(declared: Declared, file: TomlFile, uv: Any) -> None:
     def index(facts: Any, **more: Any) -> Index:
-        kind: Any = "find-links" if facts.get("format") == "flat" else "index-url"
+        kind: Any = "index-url" if facts.get("default") or more else "first-index-url"
+        kind = "find-links" if facts.get("format") == "flat" else kind
         return Index(kind, facts["url"], file.find(string(facts["url"])), **more)
 
     indexes = uv.get("index", [])
@@ -133,9 +135,9 @@ def _poetry_dependencies(file: TomlFile, poetry: Any) -> Iterator[tuple[Place, s
 
 
 def poetry_range(text: str) -> str:
-    """Poetry's ^, ~ and bare versions in the standard form. That has no `or`, so alternatives limit nothing."""
+    """Poetry's ^, ~ and bare versions in the standard form. That has no `or`, so alternatives give their span."""
     if "|" in text:
-        return ""
+        return _span([poetry_range(each) for each in re.split(r"\|+", text)])
     parts = []
     for operator, version in re.findall(r"([\^~<>=!]*)\s*([^\s,<>=!^~]+)", text):
         numbers = [int(each) for each in re.findall(r"\d+", re.split(r"[^\d.]", version)[0])]
@@ -146,6 +148,16 @@ def poetry_range(text: str) -> str:
             parts += [f"=={version}"] if "+" in version else [f">={version}", f"<{limit}"]
         elif version != "*":
             parts.append(f"{operator if operator not in ('', '=') else '=='}{version}")
+    return ",".join(parts)
+
+
+def _span(ranges: list[str]) -> str:
+    lows = [re.search(r"(?:>=?|==|~=)([\d.]*\d)", each) for each in ranges]
+    highs = [re.search(r"(<=?|==)([\d.]*\d)(\.\*)?", each) for each in ranges]
+    parts = [f">={min(Version(each[1]) for each in lows if each)}"] if all(lows) else []
+    if all(highs):
+        limits = [(Version(each[2] + ".999" * bool(each[3])), each[1] != "<") for each in highs if each]
+        parts.append(f"<{'=' * max(limits)[1]}{max(limits)[0]}")
     return ",".join(parts)
 
 

@@ -4,6 +4,7 @@ import codecs
 import re
 import tomllib
 from typing import Any
+from urllib.parse import urlsplit
 
 from packaging.markers import InvalidMarker, Marker
 from packaging.requirements import InvalidRequirement, Requirement
@@ -14,6 +15,7 @@ from .._errors import shown
 from .model import Place, ReadFile
 
 MAX_BYTES = 32 << 20
+PLAIN_ADDRESS = r"(git\+)?https?://[\w.~%+/:@#=&-]+"
 _BOMS = {codecs.BOM_UTF32_LE: "utf-32", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 
 
@@ -22,7 +24,17 @@ class Unusable(ValueError):
 
 
 def without_credentials(text: str) -> str:
-    return re.sub(r"://(?!git@)[^/\s]*@", "://", text)
+    """Also a password with a bare slash in it, which is no valid address but still a secret."""
+    return re.sub(r"://(?!git@)([^/\s]*|[^/\s:@]+:(?!\d+/)[^\s@]*)@", "://", text)
+
+
+def without_secrets(text: str) -> str:
+    """For showing. A query may hold a token."""
+    return re.sub(r"(://\S*?)\?\S*", r"\1", without_credentials(text))
+
+
+def is_pypi(url: str) -> bool:
+    return (urlsplit(url).hostname or "").split(".") == ["pypi", "org"]
 
 
 def read_text(path: str, read: ReadFile) -> str:
@@ -48,7 +60,7 @@ def requirement_at(place: Place, text: str) -> tuple[Requirement, Marker | None]
             raise InvalidRequirement
         requirement = Requirement(text.replace("\xa0", " ").strip())
     except (InvalidRequirement, InvalidSpecifier):
-        problem = f"{shown(without_credentials(text))} is not a requirement"
+        problem = f"{shown(without_secrets(text))} is not a requirement"
         raise Unusable(f"{place}: {problem}. Write it like `transformers>=4.50`.") from None
     requirement.name = canonicalize_name(requirement.name)
     marker, requirement.marker = requirement.marker, None

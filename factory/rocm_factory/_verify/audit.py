@@ -58,6 +58,8 @@ def judge(
         error(f"cannot read {path}: {reason}.", "Install or download it again.")
         for path, reason in inventory.unreadable.items()
     ]
+    if not (findings or inventory.distributions or inventory.libraries):
+        findings.append(warning("there is no package and no library here.", "Check the path."))
     for site in dict.fromkeys(each.site for each in inventory.distributions):
         findings += _Site(rules, inventory, site, allowed, suggested or {}).findings()
     owned = {path for each in inventory.distributions for path in each.files}
@@ -105,7 +107,7 @@ class _Site:
         self.reported: set[str] = set()
 
     def findings(self) -> list[Finding]:
-        found = [*self._torch(), *self._triton(), *self._cuda_packages(), *self._empty_builds()]
+        found = [*self._torch(), *self._triton(), *self._cuda_packages(), *self._empty_builds(), *self._sdk()]
         if placeholders := [name for name, each in self.packages.items() if each.is_placeholder]:
             found.append(info(f"The guard's empty placeholders stand for: {_listed(placeholders)}.", "Leave them."))
         return found + list(self._drift()) if self.manifest else found
@@ -204,6 +206,9 @@ class _Site:
         if not rule and 0 < len(cuda) < len(libraries):
             problem = f"Parts of {name} {package.version} need CUDA, and none is for ROCm{evidence}.{asked}"
             return warning(problem, "The rest may work on the CPU. For the GPU, look for a ROCm build.")
+        if not rule and self.manifest and self.manifest["packages"].get(name) == package.version:
+            problem = f"The compiled parts of {name} {package.version} need CUDA{evidence}.{asked}"
+            return warning(problem, "Its Python parts may work. Otherwise, look for a ROCm build.")
         advice = rule.instead if rule else "Use a ROCm build of it."
         if self.manifest and name in self.manifest["packages"] and name in self.rules.vendor_builds:
             advice = "Only a new container brings the image's own build back."
@@ -221,6 +226,16 @@ class _Site:
             if not any(each.has_hip_code for each in libraries.values()):
                 self.reported.add(name)
                 yield error(f"{name} {package.version} holds no GPU code.", rule.instead)
+
+    def _sdk(self) -> Iterator[Finding]:
+        for name, package in self.packages.items():
+            if self.rules.is_sdk(name) and package.version.startswith("0.") and "+rocm" not in package.version:
+                yield error(f"{name} {package.version} is PyPI's empty placeholder, not ROCm.", self._repair(name))
+        torch = self.packages.get("torch")
+        is_split = self.site and torch and any(re.match("amd.torch.device.", each) for each in torch.requires)
+        if is_split and not any(name.startswith("amd-torch-device-") for name in self.packages):
+            fix = "Install `torch[device-<gfx>]`, for your GPU, from the index that this torch came from."
+            yield error("this torch keeps its kernels in a package for each GPU, and none is installed.", fix)
 
     def _drift(self) -> Iterator[Finding]:
         recorded = self.manifest["packages"]

@@ -18,7 +18,8 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True)
 
     torch = commands.add_parser("torch", help="torch is the given ROCm build, with kernels for the GPUs")
-    torch.add_argument("--hip", required=True)
+    torch.add_argument("--hip", help="its major and minor version must match")
+    torch.add_argument("--per-gpu", action="store_true", help="its kernels are in a package for each GPU")
     gpus = torch.add_mutually_exclusive_group(required=True)
     gpus.add_argument("--gpus", help="comma-separated; a missing one is an error")
     gpus.add_argument("--default-gpus", help="comma-separated; a missing one is a warning")
@@ -41,7 +42,9 @@ def main() -> int:
     given = _parser().parse_args()
     if given.command == "torch":
         wheels = dict(pin.split("==") for pin in given.wheels)
-        findings, _ = check_torch(wheels, given.hip, (given.gpus or given.default_gpus).split(","), bool(given.gpus))
+        findings, _ = check_torch(
+            wheels, given.hip, (given.gpus or given.default_gpus).split(","), bool(given.gpus), given.per_gpu
+        )
     elif given.command == "kernels":
         findings, _ = check_kernels(given.name, given.pattern, given.gpus.split(","))
     else:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import csv
 import glob
 import json
+import os
 import subprocess
 import sys
 import sysconfig
@@ -39,6 +41,17 @@ def owners_of(package: str) -> list[str]:
     marker = f"{package}/__init__.py,"
     records = ((each, each.read_text("RECORD") or "") for each in metadata.distributions())
     return sorted({_name(each) for each, record in records if f"\n{marker}" in f"\n{record}"})
+
+
+def is_whole(name: str) -> bool:
+    """Whether a distribution is installed, holds more than its metadata, and has all its files."""
+    try:
+        distribution = metadata.distribution(name)
+    except metadata.PackageNotFoundError:
+        return False
+    listed = [row[0] for row in csv.reader((distribution.read_text("RECORD") or "").splitlines()) if row]
+    files = [each for each in listed if ".dist-info/" not in each and not each.endswith(".pyc")]
+    return bool(files) and all(os.path.lexists(str(distribution.locate_file(each))) for each in files)
 
 
 def torch_version_file() -> dict[str, Any] | None:

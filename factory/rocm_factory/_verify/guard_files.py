@@ -42,7 +42,7 @@ def decide(rules: Rules, planned: Collection[str], installed: Mapping[str, str],
     """`planned` is the image's own requirements. `installed` has only the packages that are fit to keep."""
     exact = dict(each.split("==") for each in planned if "==" in each)
     # A missing member of the family stays pinned as planned, so that the command that repairs it gets through.
-    pins = {name: version for name, version in exact.items() if name in rules.family}
+    pins = {name: version for name, version in exact.items() if name in rules.family or rules.is_sdk(name)}
     pins.update({name: version for name, version in installed.items() if rules.is_guarded(name)})
     placeholders = {name: rule.placeholder for name, rule in rules.cuda_only.items() if rule.placeholder}
     if tritons := [version for name, version in pins.items() if rules.family.get(name) == "triton"]:
@@ -62,7 +62,7 @@ def guard_files(rules: Rules, decision: Decision, site: str) -> tuple[dict[str, 
     files: dict[str, bytes] = {}
     addresses = []
     for name, version in decision.placeholders.items():
-        filename, content = _wheel(name, version, "An empty placeholder from rocm-guard. It holds no code.", {})
+        filename, content = empty_wheel(name, version)
         files[f"placeholders/{filename}"] = content
         addresses.append(f"{name} @ file://{FOLDER}/placeholders/{filename.replace('+', '%2B')}")
     for name, rule in decision.refused.items():
@@ -85,7 +85,7 @@ def guard_files(rules: Rules, decision: Decision, site: str) -> tuple[dict[str, 
         f"no-binary = {','.join(links) or ':none:'}\n",
         "uv": _toml("constraint-dependencies", [*pins, *decision.limits, *addresses])
         + _toml("build-constraint-dependencies", links.values()),
-        # Poetry reads no constraints. These names have only wheels, so it stops at each before it removes anything.
+        # Poetry reads no constraints. With no wheel to take, it fails at each of these before it removes anything.
         "poetry": "[installer]\n" + _toml("no-binary", [*decision.pins, *decision.placeholders, *decision.refused]),
     }
 
@@ -126,6 +126,10 @@ def _link(name: str, version: str, site: str) -> tuple[str, bytes]:
             entry.size = len(data)
             archive.addfile(entry, io.BytesIO(data))
     return f"{stem}.tar.gz", buffer.getvalue()
+
+
+def empty_wheel(name: str, version: str) -> tuple[str, bytes]:
+    return _wheel(name, version, "An empty placeholder from rocm-guard. It holds no code.", {})
 
 
 def _wheel(name: str, version: str, summary: str, members: Mapping[str, str]) -> tuple[str, bytes]:

@@ -144,7 +144,9 @@ def _take(files: Iterable[tuple[str, Opener]], with_targets: bool) -> Inventory:
     for path, opener in files:
         if "/triton/" in f"/{path}":
             inventory.triton_files.add(path)
-        if _LIBRARY.search(path):
+        if packed := re.search(r"/\.kpack/[^/]*?_(gfx[^/]*)\.kpack$", path):  # kernels that the SDK keeps apart
+            inventory.libraries[path] = Binary([packed[1]], [], True, False)
+        elif _LIBRARY.search(path):
             _read(inventory, path, opener, partial(_add_library, with_targets=with_targets, by_name=True))
         elif _TEXT.search(path) and not re.search(r"/_?vendor(ed)?/", path):
             _read(inventory, path, opener, add_text)

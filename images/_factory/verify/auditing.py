@@ -23,7 +23,7 @@ def default_paths(otherwise: str) -> list[Path]:
     """The active environment, and the project's own .venv, which uv and Poetry fill whatever is active."""
     paths = [Path(os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or otherwise)]
     project = Path(os.environ.get("UV_PROJECT_ENVIRONMENT") or ".venv")
-    if (project / "pyvenv.cfg").exists() and project.resolve() != paths[0].resolve():
+    if os.path.exists(project / "pyvenv.cfg") and project.resolve() != paths[0].resolve():
         paths.append(project)
     return paths
 

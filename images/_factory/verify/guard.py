@@ -83,7 +83,10 @@ def _turn_on(rules: Rules, allowed: Sequence[str]) -> None:
         if is_cuda_build(rules, found, package) or (is_family and not is_rocm):
             print(f"warning: {package.name} is not a ROCm build. `rocm-factory audit` has the repair.", file=sys.stderr)
         else:
-            installed[package.name] = package.version if is_family else _labelled(site, package.name, package.version)
+            keeps_version = is_family or rules.is_sdk(package.name)
+            installed[package.name] = (
+                package.version if keeps_version else _labelled(site, package.name, package.version)
+            )
     decision = decide(rules, (environment.HOME / "constraints.txt").read_text().split(), installed, allowed)
     files, settings = guard_files(rules, decision, str(site))
     files[_STATE.name] = json.dumps(

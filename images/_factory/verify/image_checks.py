@@ -14,22 +14,26 @@ from .environment import HOME
 from .findings import Finding, error, failed, warning
 from .kernel_checks import check_kernels
 from .package_checks import check_package
+from .pruning import check_pruned
 from .torch_checks import check_torch
 
 
 def check_image(plan: Mapping[str, Any], flavor: str) -> tuple[list[Finding], dict[str, Any]]:
     """The findings, and the manifest. Only the row's id, the flavor and torch's source are copied from the plan."""
-    findings, torch = check_torch(plan["wheels"], plan["hip"], plan["gpus"], plan["gpus_listed"])
+    findings, torch = check_torch(
+        plan["wheels"], plan["hip"], plan["gpus"], plan["gpus_listed"], plan.get("per_gpu", False)
+    )
+    packages = environment.packages()
     manifest: dict[str, Any] = {
         "format": 1,
         "id": plan["id"],
         "flavor": flavor,
-        "rocm": environment.rocm_version(),
+        "rocm": packages.get("rocm") if plan.get("rocm_in") == "packages" else environment.rocm_version(),
         "python": platform.python_version(),
         "torch": torch,
         "torch_source": plan.get("torch_source"),
         "extensions": {},
-        "packages": environment.packages(),
+        "packages": packages,
     }
     findings += judge_platform(plan, manifest["python"], manifest["rocm"])
     findings += judge_libstdcxx(*environment.libstdcxx_copies())
@@ -39,6 +43,7 @@ def check_image(plan: Mapping[str, Any], flavor: str) -> tuple[list[Finding], di
             findings += more
     for name, expected in plan.get("packages", {}).items():
         findings += check_package(name, expected, manifest["packages"], str(torch.get("hip")))
+    findings += check_pruned(plan["gpus"] if plan["gpus_listed"] else (), environment.rules().facts["targets"])
     if not failed(findings):
         findings += _look_for_cuda(manifest["packages"])
     return findings, manifest
@@ -56,7 +61,11 @@ def judge_platform(plan: Mapping[str, Any], python: str, rocm: str | None) -> li
     findings = []
     if not python.startswith(f"{plan['python']}."):
         findings.append(error(f"Python is {python}, not {plan['python']}.", "Remove the step that replaces it."))
-    if rocm != plan["rocm"]:
+    if plan.get("rocm_in") == "packages":
+        if (rocm or "").split(".")[:2] != plan["rocm"].split(".")[:2]:
+            problem = f"the package rocm is {rocm or 'not installed'}, not AMD's for ROCm {plan['rocm']}."
+            findings.append(error(problem, "PyPI's is an empty placeholder; remove the step that installs it."))
+    elif rocm != plan["rocm"] and (rocm or plan.get("rocm_in") != "torch"):
         problem = f"/opt/rocm is {rocm or 'of unknown version'}, but torch was built for ROCm {plan['rocm']}."
         findings.append(warning(problem, "Use a base image with the row's ROCm."))
     return findings

@@ -22,7 +22,7 @@ _USES = {
 
 
 def check_torch(
-    wheels: Mapping[str, str], hip: str, gpus: Sequence[str], gpus_listed: bool
+    wheels: Mapping[str, str], hip: str | None, gpus: Sequence[str], gpus_listed: bool, per_gpu: bool = False
 ) -> tuple[list[Finding], dict[str, Any]]:
     """The findings, and what was read from torch."""
     installed, constants = environment.packages(), environment.torch_version_file()
@@ -36,12 +36,16 @@ def check_torch(
     try:
         facts["gpus"] = environment.probe(_TARGETS).replace(";", " ").split()
     except environment.ProbeFailed as failure:
-        fix = "This torch loads ROCm's libraries from /opt/rocm/lib: use a base image with all of the row's ROCm."
+        fix = "If it lacks a library of ROCm's, use a base image with all of the row's ROCm."
         return [error(f"torch {facts['version']} cannot be imported: {failure}.", fix)], facts
+    if per_gpu:  # torch names every GPU that it was built for, whichever have been installed
+        kinds = ["rocm-sdk", "amd-torch", *["amd-torchvision"] * ("torchvision" in wheels)]
+        devices = (name.rpartition("-")[2] for name in installed if name.startswith("amd-torch-device-"))
+        facts["gpus"] = [gpu for gpu in devices if all(environment.is_whole(f"{kind}-device-{gpu}") for kind in kinds)]
     return judge_targets(facts, gpus, gpus_listed) + _try_companions(wheels), facts
 
 
-def judge_build(facts: Mapping[str, Any], distribution: str | None, planned: str, hip: str) -> list[Finding]:
+def judge_build(facts: Mapping[str, Any], distribution: str | None, planned: str, hip: str | None) -> list[Finding]:
     version = facts["version"] or distribution
     if facts["cuda"]:
         problem = (
@@ -52,7 +56,7 @@ def judge_build(facts: Mapping[str, Any], distribution: str | None, planned: str
     # AMD adds .lw to the wheel's name and metadata after the build, so the module does not have it.
     elif distribution != planned or version not in (planned, planned.replace(".lw", "")):
         problem = f"torch {distribution} (torch.__version__ is {version}) is not the planned version."
-    elif str(facts["hip"]).split(".")[:2] != hip.split(".")[:2]:
+    elif hip and str(facts["hip"]).split(".")[:2] != hip.split(".")[:2]:
         problem = f"torch {version} was built with HIP {facts['hip']}, but the row's ROCm has HIP {hip}."
     else:
         return []

@@ -20,6 +20,13 @@ RUN apt-get update \
  && rm -rf /var/lib/apt/lists/* \
  && groupadd --gid 109 render
 
+# With what the rows would install, so that tests about other things need not wait for apt. It has no /opt/rocm.
+FROM hipcc AS equipped
+RUN apt-get update \
+ && apt-get install -y --no-install-recommends \
+        bash-completion ccache cmake curl gdb git less nano ninja-build openssh-client procps python3 \
+ && rm -rf /var/lib/apt/lists/*
+
 FROM hipcc AS rocm
 ARG ROCM=7.2.0
 RUN --mount=source=lay-out-rocm.sh,target=/lay-out-rocm.sh sh /lay-out-rocm.sh "$ROCM"

@@ -30,7 +30,7 @@ done
 
 echo '#error this is the copy of composable_kernel that ROCm ships' > "$root/include/ck/ck.hpp"
 echo stand-in | tee "$root/lib/libdevice_gemm_operations.a" "$root/share/doc/manual.txt" \
-    > "$root/lib/rocblas/library/TensileLibrary_lazy_gfx942.dat"
+    "$root/lib/rocblas/library/TensileLibrary_lazy_gfx906.dat" > "$root/lib/rocblas/library/TensileLibrary_lazy_gfx942.dat"
 
 # The library that the stand-in torch loads. It needs one from /opt/amdgpu and one that a bare system lacks.
 echo 'int drm_stand_in(void) { return 0; }' \

@@ -1,13 +1,16 @@
 """A stand-in for ROCm torch: no arithmetic, but the same ways of being wrong."""
 
 import ctypes
+from pathlib import Path
 from types import SimpleNamespace
 
 from . import version
 from .version import __version__ as __version__
 
-# Like a .lw wheel, it needs a library that exists only in /opt/rocm/lib.
-ctypes.CDLL("libroctx64.so.4")
+if version.beside:  # ROCm is in the wheel, or in other Python packages
+    (Path(__file__).parent.parent / version.beside).read_bytes()
+else:  # like a .lw wheel, it needs a library that exists only in /opt/rocm/lib
+    ctypes.CDLL("libroctx64.so.4")
 
 _C = SimpleNamespace(_cuda_getArchFlags=lambda: version.targets)
 cuda = SimpleNamespace(is_available=lambda: False, device_count=lambda: 0)

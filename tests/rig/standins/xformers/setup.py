@@ -21,7 +21,9 @@ class Build(build_ext):
         if with_hip and fault != "no-gpu-code":
             flags = [f"--offload-arch={target}" for target in (targets[:1] if fault == "one-target" else targets)]
             flags += ["--offload-compress", "-Werror", "-Ithird_party/composable_kernel_tiled/include"]
-            subprocess.run(["hipcc", *flags, "attention.hip", *output], check=True)
+            hipcc = f"{os.environ['ROCM_PATH']}/bin/hipcc"  # by its path and unit by unit, as torch calls it
+            subprocess.run([hipcc, *flags, "-fPIC", "-c", "attention.hip", "-o", "attention.o"], check=True)
+            subprocess.run([hipcc, "attention.o", *output], check=True)
         else:
             subprocess.run(["gcc", "-x", "c", "/dev/null", *output], check=True)
 
@@ -33,4 +35,5 @@ setup(
     install_requires=["torch", "numpy"],
     ext_modules=[Extension("xformers._C", ["attention.hip"])],
     cmdclass={"build_ext": Build},
+    options={"bdist_wheel": {"py_limited_api": "cp39"}},
 )

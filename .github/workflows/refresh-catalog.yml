@@ -1,0 +1,33 @@
+# Reads the live sources every week, and proposes what has changed in the catalog as a pull request.
+name: Refresh the catalog
+
+"on":
+  schedule:
+    - cron: "17 5 * * 1"
+  workflow_dispatch:
+
+permissions: {}
+
+jobs:
+  refresh:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 30
+    permissions:
+      contents: write
+      pull-requests: write
+    steps:
+      - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
+      - run: make refresh-catalog
+      - name: Propose the changes
+        env:
+          GH_TOKEN: ${{ github.token }}
+        run: |
+          git add --all
+          git diff --cached --quiet && exit 0
+          git switch --create refresh-catalog
+          git -c user.name='github-actions[bot]' -c user.email='41898282+github-actions[bot]@users.noreply.github.com' \
+            commit --message 'Refresh the catalog from the live sources'
+          git push --force origin refresh-catalog
+          if [ -z "$(gh pr list --head refresh-catalog --json number --jq '.[].number')" ]; then
+            gh pr create --fill
+          fi

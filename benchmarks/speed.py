@@ -1,0 +1,65 @@
+"""Whole processes, against hpccm writing one Dockerfile. The commands take turns, so that noise falls on all alike."""
+
+import os
+import shutil
+import statistics
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+from helpers import REPOSITORY, SCRIPTS
+
+RECIPE = "Stage0 += baseimage(image='ubuntu:24.04')\nStage0 += apt_get(ospackages=['git'])\nStage0 += pip(packages=['numpy'])\n"
+BLOCK = "  - {name: n%d, rocm: 7.2.4, python: [3.10, 3.11, 3.12, 3.13], torch: [2.7.1, 2.8, 2.9.1, 2.10], gpus: %s}\n"
+ROUNDS = 15
+
+
+def run(command, folder):
+    """Milliseconds, and megabytes at the peak."""
+    start = time.perf_counter()
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+    _, process.returncode, usage = os.wait4(process.pid, 0)
+    assert process.returncode == 0, command
+    return (time.perf_counter() - start) * 1000, usage.ru_maxrss / 1024
+
+
+def rows(count):
+    gpus = ["gfx942", "gfx1100", "[gfx90a, gfx942]"]
+    blocks = [BLOCK % (number, gpus[number % 3]) for number in range(count // 16)]
+    rest = [f"  - {{name: r{number}, rocm: 7.2, python: 3.12, torch: 2.9.1}}\n" for number in range(count % 16)]
+    return "matrix:\n" + "".join(blocks + rest)
+
+
+def measure():
+    tool, shipped = SCRIPTS / "rocm-factory", (REPOSITORY / "matrix.yaml").read_text()
+    cases = {
+        "hpccm": (shipped, [SCRIPTS / "hpccm", "--recipe", "recipe.py"]),
+        "`--help`": (shipped, [tool, "--help"]),
+        "`list`": (shipped, [tool, "list"]),
+        "`explain`": (shipped, [tool, "explain", "--rocm=7.2", "--python=3.12", "--torch=2.9.1", "--gpu=MI300X"]),
+        "`render`, the shipped matrix": (shipped, [tool, "render"]),
+        "100": (rows(100), [tool, "render"]),
+        "`render`, 1,000 rows": (rows(1000), [tool, "render"]),
+    }
+    samples = {name: [] for name in cases}
+    with tempfile.TemporaryDirectory() as scratch:
+        for _ in range(1 + ROUNDS):
+            for name, (matrix, command) in cases.items():
+                (folder := Path(scratch, "project")).mkdir()  # new each time, so that `render` writes every file
+                (folder / "matrix.yaml").write_text(matrix)
+                (folder / "recipe.py").write_text(RECIPE)
+                samples[name].append(run(command, folder))
+                shutil.rmtree(folder)
+    took = {name: statistics.median(each[0] for each in runs[1:]) for name, runs in samples.items()}
+    for name, target in zip(list(cases)[1:], (1.5, 1.5, 1.5, 3, None, 20), strict=True):
+        if target:
+            yield name, took[name], took["hpccm"], "ms", target
+    yield "`render`, 1,000 rows against 100", took["`render`, 1,000 rows"], took["100"], "ms", 12
+    yield (
+        "`render`, 1,000 rows: memory against the limit",
+        max(each[1] for each in samples["`render`, 1,000 rows"]),
+        200,
+        "MB",
+        1,
+    )

@@ -1,0 +1,126 @@
+"""The lock command."""
+
+import sys
+import tempfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from .._errors import InputError
+from .build_options import download_options, read_downloads
+from .common import counted, json_option, print_json, say, wrapped
+
+if TYPE_CHECKING:
+    from .._catalog.pins import Lock
+    from .._lock.update import Locker
+    from .._lock.web import Web
+    from .._verify.findings import Finding
+
+_PARTS = ("wheels", "sources", "images", "packages")
+
+
+@contextmanager
+def opened_web(given: Mapping[str, Any], mirrors: Mapping[str, str]) -> Iterator["Web"]:
+    from .._lock.web import Web
+
+    more_mirrors, secrets, proxies = read_downloads(given)
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+        yield Web(Path(scratch), {**mirrors, **more_mirrors}, secrets, proxies)
+
+
+@click.command()
+@click.option("--check", is_flag=True, help="Write nothing; report pins that are stale or gone.")
+@click.option("--upgrade", is_flag=True, help="Take the newest of everything. With --check, fail on a stale pin too.")
+@click.option(
+    "--only", "parts", type=click.Choice(_PARTS), multiple=True, help="Leave the other parts alone. Repeatable."
+)
+@click.option("--hash-all", is_flag=True, help="Download the files whose source gives no hash, to hash them.")
+@download_options
+@json_option
+@click.pass_obj
+def lock(
+    file: Path | None,
+    /,
+    check: bool,
+    upgrade: bool,
+    parts: tuple[str, ...],
+    hash_all: bool,
+    as_json: bool,
+    **given: Any,
+) -> None:
+    """Pin the rows from the live sources, in matrix.lock."""
+    from .._catalog import load_catalog
+    from .._lock.format import lock_text
+    from .._lock.update import Locker, differences
+    from .._matrix.model import MatrixError
+    from .._matrix.schema import read_matrix
+    from .._project import catalog_beside, find_matrix, lock_beside, matrix_bytes, read_inside
+    from .._render.disk import replace_file
+
+    if not (file := find_matrix(file)):
+        raise InputError("there is no matrix.yaml here to lock. Write one, or run `rocm-factory init`.")
+    matrix, problems = read_matrix(matrix_bytes(file), load_catalog(), partial(read_inside, file.parent.resolve()))
+    if problems:
+        raise MatrixError(str(file), problems)
+    path, old = lock_beside(file), catalog_beside(file).lock
+    with opened_web(given, matrix.mirrors) as web:
+        locker = Locker(web, load_catalog(), matrix, str(file), hash_all)
+        if check:
+            sys.exit(_report(_findings(locker, path, old, parts or _PARTS, upgrade), as_json))
+        new = locker.updated(old, parts or _PARTS, upgrade)
+    plan, changes, is_new = locker.plan(new), differences(old, new), new != old or not path.exists()
+    if is_new:
+        replace_file(path, lock_text(new))
+    if as_json:
+        print_json({"written": is_new, "rows": [row.id for row in plan.rows], "changes": changes})
+        return
+    for line in [*changes, *(f"skipped {each.id}: {each.reason}" for each in plan.skipped)]:
+        click.echo(wrapped(line, "  "))
+    unhashed = {
+        name
+        for cell in (new.wheels or {}).values()
+        for files in cell.groups.values()
+        for name in files
+        if not files[name]
+    }
+    if unhashed:
+        say(f"The sources give no hash for {counted(len(unhashed), 'file')}. --hash-all downloads and hashes them.")
+    state = "written. Run `rocm-factory render`, and commit both" if is_new else "up to date"
+    click.echo(f"{path}: {counted(len(plan.rows), 'row')}, {state}.")
+
+
+def _findings(locker: "Locker", path: Path, old: "Lock", parts: tuple[str, ...], strict: bool) -> list["Finding"]:
+    from .._lock.matching import mismatches
+    from .._lock.update import differences
+    from .._plan.rows import plan_matrix
+    from .._verify.findings import error, warning
+
+    if not path.exists():
+        return [error(f"there is no {path}.", "Run `rocm-factory lock`.")]
+    catalog = replace(locker.catalog, lock=old)
+    if problems := list(mismatches(catalog, plan_matrix(catalog, locker.matrix)[0])):
+        return [error(f"{path} no longer matches the matrix: {each}", "Run `rocm-factory lock`.") for each in problems]
+    parts = tuple(part for part in parts if getattr(old, part) is not None)
+    if gone := locker.vanished(old, parts):
+        return gone
+    newest = replace(locker, hash_all=False).updated(old, parts, upgrade=True)
+    return [
+        (error if strict else warning)(f"stale: {each}.", "`rocm-factory lock --upgrade` takes it.")
+        for each in differences(old, newest)
+    ]
+
+
+def _report(findings: list["Finding"], as_json: bool) -> int:
+    from .._verify.findings import failed
+
+    if as_json:
+        print_json({"findings": [each._asdict() for each in findings]})
+    else:
+        lines = (f"{each.severity}: {each.problem}\n{wrapped(each.fix, '    fix: ')}" for each in findings)
+        click.echo("\n".join(lines) or "Every pin is there, and is the newest.")
+    return int(failed(findings))

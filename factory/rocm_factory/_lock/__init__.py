@@ -1,0 +1,1 @@
+"""matrix.lock: its format, and how it is made from the live sources."""

@@ -1,0 +1,214 @@
+"""Makes a lock from the live sources, keeping an older one's pins, and finds what has become of those."""
+
+from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, replace
+
+from .._catalog.listing import named
+from .._catalog.model import Catalog
+from .._catalog.pins import Lock, LockedCell, LockedRow
+from .._catalog.releases import Release
+from .._docker.registry import Repository
+from .._errors import FactoryError
+from .._matrix.model import Matrix, MatrixError
+from .._plan.cells import release_for
+from .._plan.extensions import future_entry
+from .._plan.model import Plan, Row
+from .._plan.rows import Asked, asked_cells, plan_matrix
+from .._render.places import base_images, mirrored_image
+from .._verify.findings import Finding, error, warning
+from .listings import File, commit_of, files_of, streamed_hash
+from .matching import git_sources, package_inputs
+from .packages import Resolver
+from .web import Web, concurrently
+from .wheels import find_cell
+
+PARTS = ("wheels", "sources", "images", "packages")
+_GONE = "Run `rocm-factory lock --upgrade`, or use a mirror that still has it."
+
+
+@dataclass(frozen=True)
+class Locker:
+    web: Web
+    catalog: Catalog
+    matrix: Matrix
+    filename: str
+    hash_all: bool = False
+
+    def updated(self, old: Lock, parts: Collection[str], upgrade: bool) -> Lock:
+        """A part that is not among `parts` stays as it is."""
+        kept = replace(old, **dict.fromkeys(parts)) if upgrade else old
+        lock = old
+        if "wheels" in parts or ("packages" in parts and old.wheels is None):
+            cells = concurrently(lambda each: self._cell(each, (kept.wheels or {}).get(each.id)), self._asked())
+            lock = replace(lock, wheels={each.id: cell for each, cell in zip(self._asked(), cells, strict=True)})
+        if "sources" in parts:
+            lock = replace(lock, sources=self._future_tags(kept.sources or {}))
+        rows = self.plan(lock).rows
+        if "sources" in parts:
+            known = {**(kept.sources or {}), **(lock.sources or {})}
+            names = sorted({name for row in rows for name in git_sources(row)})
+            commits = concurrently(lambda name: known.get(name) or self._commit(name), names)
+            lock = replace(lock, sources=dict(zip(names, commits, strict=True)))
+        if "images" in parts:
+            every = {name for row in rows for name in base_images(self.catalog, row, pinned=False).values()}
+            names = sorted(name for name in every if "@" not in name)
+            digests = concurrently(lambda name: (kept.images or {}).get(name) or self._digest(name), names)
+            lock = replace(lock, images=dict(zip(names, digests, strict=True)))
+        if "packages" in parts:
+            lock = replace(lock, packages=self._packages(rows, kept, anew=False))
+        return lock
+
+    def plan(self, lock: Lock) -> Plan:
+        plan, problems = plan_matrix(replace(self.catalog, lock=lock), self.matrix)
+        if problems:
+            raise MatrixError(self.filename, problems)
+        return plan
+
+    def vanished(self, lock: Lock, parts: Collection[str]) -> list[Finding]:
+        """Pins that a build can no longer get, or would get other bytes for."""
+        findings = []
+        cells = [
+            (each, cell) for each in self._asked() if (cell := (lock.wheels or {}).get(each.id)) and "wheels" in parts
+        ]
+        for found in concurrently(lambda pair: list(self._lost_files(*pair)), cells):
+            findings += found
+        for name, digest in (lock.images or {}).items() if "images" in parts else ():
+            if not self._repository(name)[0].manifest(digest):
+                findings.append(error(f"{name}@{digest} is no longer in its registry.", _GONE))
+        for name in (lock.sources or {}) if "sources" in parts else ():
+            if not commit_of(self.web, *name.split()):
+                findings.append(error(f"{name} is no longer there.", _GONE))
+        if "packages" in parts and lock.packages:
+            # With the versions kept and the hashes taken afresh, any difference is a file that has gone or changed.
+            rows = [row for row in self.plan(lock).rows if row.locked and row.locked.inputs == package_inputs(row)]
+            bare = {
+                key: replace(
+                    row, groups={g: {n: p.split(" sha")[0] for n, p in pins.items()} for g, pins in row.groups.items()}
+                )
+                for key, row in lock.packages.items()
+            }
+            for key, now in self._packages(rows, replace(lock, packages=bare), anew=True).items():
+                live = {name: pin for pins in now.groups.values() for name, pin in pins.items()}
+                for name, pin in (
+                    (name, pin) for pins in lock.packages[key].groups.values() for name, pin in pins.items()
+                ):
+                    (what, *hashes), (is_now, *others) = pin.split(" sha"), live.get(name, pin).split(" sha")
+                    if what != is_now or (hashes and others and not set(hashes) & set(others)):
+                        findings.append(error(f"{name} {what.lstrip('=')} has gone or changed at its source.", _GONE))
+        return list(dict.fromkeys(findings))
+
+    def _asked(self) -> list[Asked]:
+        return [each for block in self.matrix.blocks for each in asked_cells(self.catalog, block, self.matrix.exclude)]
+
+    def _cell(self, asked: Asked, old: LockedCell | None) -> LockedCell:
+        hashes = {name: digest for files in (old.groups if old else {}).values() for name, digest in files.items()}
+        if old and not old.absent and old.asked == asked.summary:
+            if not self.hash_all or all(hashes.values()):
+                return old
+            cell, files = old, self._listed(asked, old)
+        else:
+            keep = old.versions("torch").get("torch") if old else None
+            cell, files = find_cell(self.web, self.catalog, asked, keep)
+
+        def digest(name: str, given: str | None) -> str | None:
+            if self.hash_all and name not in files and not hashes.get(name):
+                raise FactoryError(f"{name} is no longer at its source. {_GONE}")
+            return hashes.get(name) or given or (streamed_hash(self.web, files[name].url) if self.hash_all else None)
+
+        return replace(
+            cell,
+            groups={
+                key: {name: digest(name, given) for name, given in each.items()} for key, each in cell.groups.items()
+            },
+        )
+
+    def _listed(self, asked: Asked, cell: LockedCell) -> dict[str, File]:
+        release, found = release_for(self.catalog, asked.cell, asked.source), dict[str, File]()
+        if not isinstance(release, Release):
+            return found
+        for group, names in cell.groups.items():
+            url, is_flat = (release.sdk_url or "", False) if group == "compiler" else (release.url, release.is_flat)
+            for project, _ in filter(None, map(named, names)):
+                found |= {each.name: each for each in files_of(self.web, url, is_flat, project) or ()}
+        return found
+
+    def _lost_files(self, asked: Asked, cell: LockedCell) -> Iterator[Finding]:
+        listed = self._listed(asked, cell)
+        for name, digest in ((name, digest) for files in cell.groups.values() for name, digest in files.items()):
+            if name not in listed:
+                yield error(f"{name} is no longer at its source.", _GONE)
+                continue
+            live = listed[name].hash or (streamed_hash(self.web, listed[name].url) if self.hash_all else None)
+            if digest and live and live != digest:
+                yield error(f"{name} has another hash at its source now.", "Find out why before you upgrade the lock.")
+            elif listed[name].is_yanked:
+                yield warning(f"{name} has been withdrawn by its makers.", "Run `rocm-factory lock --upgrade`.")
+
+    def _future_tags(self, kept: Mapping[str, str]) -> dict[str, str]:
+        """For releases that the catalog has no tag for, those of the expected tags that exist."""
+        entries = (
+            future_entry(self.catalog.extensions[request.name], request, each.cell.rocm, "")
+            for each in self._asked()
+            for request in each.needs.extensions
+        )
+        names = {f"{entry.repo} {entry.ref}" for entry in entries if entry}
+        return {name: commit for name in names if (commit := kept.get(name) or commit_of(self.web, *name.split()))}
+
+    def _commit(self, name: str) -> str:
+        repository, ref = name.split()
+        if not (commit := commit_of(self.web, repository, ref)):
+            raise FactoryError(
+                f"{repository} has no tag or branch {ref}. Give the extension a `repo` and `ref` that exist."
+            )
+        return commit
+
+    def _repository(self, name: str) -> tuple[Repository, str]:
+        image = mirrored_image(name, self.web.mirrors)
+        repository, _, tag = image.rpartition(":") if ":" in image.rpartition("/")[2] else (image, "", "latest")
+        return Repository(repository, self.web.secrets.get("ca-bundle"), proxies=self.web.proxies), tag
+
+    def _digest(self, name: str) -> str:
+        repository, tag = self._repository(name)
+        if not (manifest := self.web.once(("image", name), lambda: repository.manifest(tag))):
+            raise FactoryError(
+                f"the image {name} does not exist. Name another with `base`, or leave images out with --only."
+            )
+        return manifest.digest
+
+    def _packages(self, rows: Collection[Row], kept: Lock, anew: bool) -> dict[str, LockedRow]:
+        resolver = Resolver(self.web, self.catalog, self.hash_all)
+
+        def pins(row: Row) -> LockedRow:
+            old = (kept.packages or {}).get(row.id)
+            is_current = old and old.inputs == package_inputs(row) and not anew and not self.hash_all
+            return old if old and is_current else resolver.resolve(row, old.groups if old else {})
+
+        try:
+            return dict(zip((row.id for row in rows), concurrently(pins, rows), strict=True))
+        finally:
+            resolver.stop()
+
+
+def differences(old: Lock, new: Lock) -> list[str]:
+    """In words, each once however many rows it is in."""
+
+    def flat(lock: Lock) -> dict[tuple[str, str], str]:
+        cells, rows = (lock.wheels or {}).items(), (lock.packages or {}).items()
+        return {
+            **{
+                (key, name): str(version)
+                for key, cell in cells
+                for group in cell.groups
+                for name, version in cell.versions(group).items()
+            },
+            **{
+                (key, name): pin.split(" sha")[0].lstrip("=")
+                for key, row in rows
+                for pins in row.groups.values()
+                for name, pin in pins.items()
+            },
+            **{("", name): value for part in (lock.sources, lock.images) for name, value in (part or {}).items()},
+        }
+
+    before = flat(old)
+    return sorted({f"{key[1]} {before[key]} -> {now}" for key, now in flat(new).items() if before.get(key, now) != now})

@@ -1,0 +1,181 @@
+"""Finds a cell's files at its live source: torch, what its metadata asks for, and the companions that suit it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from .._catalog.listing import Build, named, serves
+from .._catalog.model import Catalog
+from .._catalog.pins import LockedCell
+from .._catalog.releases import FAMILY, Release
+from .._errors import MachineError
+from .._plan.cells import release_for
+from .._plan.extensions import possible_wheels
+from .._plan.model import Refusal
+from .._plan.packages import allows
+from .._plan.rows import Asked
+from .._plan.wheels import builder_pythons, choose_torch, companions, rivals
+from .._requirements.model import holds_in_image
+from .listings import File, files_of, links, requirements_of
+from .web import Web
+
+_MOST_COMPANIONS_READ = 4
+
+
+class Lacking(Exception):
+    """The source has no file for something that the cell needs."""
+
+
+def live_release(web: Web, release: Release, names: Sequence[str] = FAMILY) -> Release | None:
+    """The release with the files that are there now. None if its page is not there."""
+    pages = [files_of(web, release.url, release.is_flat, name) for name in names]
+    if pages[0] is None:
+        return None
+    if not pages[0] and not (release.is_flat and any(named(each.name) for each in links(web, release.url) or ())):
+        raise MachineError(f"{release.url} lists no wheels at all. Try again later, or use --mirror.")
+    files = [each.name for page in pages for each in page or () if not each.is_yanked]
+    return replace(release, files=files, complete=True)
+
+
+def find_cell(web: Web, catalog: Catalog, asked: Asked, keep: Version | None) -> tuple[LockedCell, dict[str, File]]:
+    """The cell, and its files by name. `keep` is the torch to stay with."""
+    cell = asked.cell
+    empty = LockedCell(asked.source, str(cell.rocm), cell.python, str(cell.torch), asked.summary)
+    if isinstance(known := release_for(catalog, cell, asked.source), Refusal):
+        return replace(empty, absent=" ".join(known.reasons)), {}
+    if not (release := web.once(("release", known), lambda: live_release(web, known))):
+        if known.is_known or keep:
+            raise MachineError(f"{known.url} is not there, though it should be. Check the mirror, or try again later.")
+        return replace(empty, absent=f"{known.url} does not exist."), {}
+    if isinstance(torches := choose_torch(catalog, release, cell.python, keep or cell.torch), Refusal):
+        return replace(empty, absent=" ".join(torches.reasons)), {}
+    reasons = []
+    for torch in torches[:_MOST_COMPANIONS_READ]:  # a build whose own triton is missing gives way to the next
+        try:
+            groups, builder = _groups(web, catalog, release, asked, torch)
+        except Lacking as lack:
+            reasons.append(str(lack))
+            continue
+        return replace(
+            empty,
+            groups={name: {each.name: each.hash for each in group.files.values()} for name, group in groups.items()},
+            requires={name: tuple(sorted(group.from_pypi)) for name, group in groups.items() if group.from_pypi},
+            builder_python=builder,
+            others=rivals(torch, torches, cell.torch),
+        ), {each.name: each for group in groups.values() for each in group.files.values()}
+    return replace(empty, absent=reasons[0]), {}
+
+
+class Group:
+    """Files from one source, with all that they ask of that source."""
+
+    def __init__(self, web: Web, catalog: Catalog, url: str, is_flat: bool, python: str) -> None:
+        self.web, self.catalog, self.url, self.is_flat, self.python = web, catalog, url, is_flat, python
+        self.files: dict[str, File] = {}
+        self.from_pypi: set[str] = set()
+        self._done: set[tuple[str, str]] = set()
+
+    def find(self, requirement: Requirement) -> File | None:
+        """The newest version, and of its files a wheel. A yanked one only if it is pinned, as pip does."""
+        name = canonicalize_name(requirement.name)
+        is_pinned = any(each.operator == "==" and "*" not in each.version for each in requirement.specifier)
+        fitting = [
+            (not version.is_prerelease, version, each.name.endswith(".whl"), each.name, each)
+            for each in files_of(self.web, self.url, self.is_flat, name) or ()
+            for _, version in filter(None, [named(each.name)])
+            if serves(each.name, self.python)
+            and allows(requirement.specifier, version)
+            and (is_pinned or not each.is_yanked)
+        ]
+        return max(fitting, key=lambda rank: rank[:-1])[-1] if fitting else None
+
+    def add(self, requirement: Requirement, follow: bool = True) -> None:
+        """With `follow`, also those of the source's own packages that it asks for."""
+        name, rules = canonicalize_name(requirement.name), self.catalog.rules
+        if not (file := self.files.get(name) or self.find(requirement)):
+            raise Lacking(f"{self.url} has no {name}{requirement.specifier} for Python {self.python}.")
+        self.files[name] = file
+        for extra in {"", *requirement.extras}:
+            if (name, extra) in self._done:
+                continue
+            self._done.add((name, extra))
+            wanted = [
+                each for each in requirements_of(self.web, file) if holds_in_image(each.marker, self.python, extra)
+            ]
+            if extra and not any(each.marker and not holds_in_image(each.marker, self.python) for each in wanted):
+                wanted += self._by_convention(name, file, extra)
+            for each in wanted:
+                other = canonicalize_name(each.name)
+                if not rules.is_guarded(other):
+                    self.from_pypi.add(f"{other}{_extras(each.extras)}{each.specifier}")
+                elif follow and other not in FAMILY:
+                    self.add(each)
+
+    def _by_convention(self, name: str, file: File, extra: str) -> list[Requirement]:
+        """`rocm` is a source archive that works out its requirements when it is built."""
+        if name != "rocm":
+            raise Lacking(f"{file.name} has no extra {extra}, so no kernels for that GPU.")
+        version = (named(file.name) or ("", ""))[1]
+        return [Requirement(f"rocm-sdk-{part}=={version}") for part in ("core", extra)]
+
+
+def _extras(extras: Iterable[str]) -> str:
+    return f"[{','.join(sorted(extras))}]" if extras else ""
+
+
+def _groups(
+    web: Web, catalog: Catalog, release: Release, asked: Asked, torch: Build
+) -> tuple[dict[str, Group], str | None]:
+    python = asked.cell.python
+    devices = _extras([f"device-{gpu}" for gpu in asked.needs.gpus if release.is_per_gpu])
+
+    def with_torch(python: str) -> Group:
+        group = Group(web, catalog, release.url, release.is_flat, python)
+        group.add(Requirement(f"torch{devices}=={torch.version}"))
+        return group
+
+    groups = {"torch": (main := with_torch(python))}
+    for member in FAMILY[1:]:
+        if build := _companion(main, companions(catalog, release, torch, member), torch, release):
+            main.add(Requirement(f"{member}{devices * (member == 'torchvision')}=={build.version}"))
+    if release.sdk_url and "rocm" in main.files:
+        groups["compiler"] = Group(web, catalog, release.sdk_url, False, python)
+        version = (named(main.files["rocm"].name) or ("", ""))[1]
+        groups["compiler"].add(Requirement(f"rocm-sdk-devel=={version}"), follow=False)
+    builder = None
+    for request in asked.needs.extensions:
+        facts, group = catalog.extensions[request.name], Group(web, catalog, release.url, release.is_flat, python)
+        wheels = list(map(Requirement, possible_wheels(facts, request, release, torch.version.base_version)))
+        if wheels and all((file := group.find(each)) and file.name.endswith(".whl") for each in wheels):
+            for each in wheels:
+                group.add(each, follow=False)
+            groups[facts.name] = group
+        for other in builder_pythons(catalog, torch.pythons) if facts.any_python and not builder else ():
+            try:
+                groups |= {"builder": with_torch(other)} if other != python else {}
+            except Lacking:
+                continue
+            builder = other
+            break
+    return groups, builder
+
+
+def _companion(group: Group, builds: Sequence[Build], torch: Build, release: Release) -> Build | None:
+    """The first whose own metadata accepts this torch; failing that, the first that goes with it by version."""
+    fitting = [build for build in builds if group.python in build.pythons]
+    if builds and not fitting:
+        raise Lacking(f"{release.url} has no {builds[0].name} {builds[0].version.public} for Python {group.python}.")
+    spellings = (torch.version, Version(str(torch.version).replace(".lw", "")))
+    for is_loose in (False, True):
+        for build in fitting[:_MOST_COMPANIONS_READ]:
+            file = group.find(Requirement(f"{build.name}=={build.version}"))
+            pins = [
+                each.specifier for each in (requirements_of(group.web, file) if file else ()) if each.name == "torch"
+            ]
+            if all(any(allows(pin, each, public=is_loose) for each in spellings) for pin in pins):
+                return build
+    # A nightly that names another day's torch does not load with this one.
+    return fitting[0] if fitting and "/nightly/" not in release.url else None

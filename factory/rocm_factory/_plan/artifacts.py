@@ -1,0 +1,43 @@
+"""What a row compiles, and on which Python, so that rows which need the same thing share it."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from .._catalog.model import Catalog
+from .model import PlannedExtension, PlannedPackage, Refusal, Row
+from .wheels import builder_pythons, choose_wheels
+
+
+@dataclass(frozen=True)
+class Artifact:
+    part: PlannedExtension | PlannedPackage
+    python: str | None
+    """That of the stage that builds it. None if it needs no torch."""
+
+    @property
+    def name(self) -> str:
+        return self.part.facts.name.replace("_", "-")
+
+    @property
+    def stage(self) -> str:
+        """The Dockerfile's stage that holds only the result, which a ready-made image can stand for."""
+        return f"{self.name}-built"
+
+
+def artifacts(catalog: Catalog, row: Row, flavors: Collection[str] = ("runtime", "ci")) -> list[Artifact]:
+    resolved, found = row.resolved, []
+    for each in resolved.extensions:
+        if not each.wheels and set(flavors) & set(each.facts.flavors):
+            python = _builder_python(catalog, row) if each.serves_any_python else resolved.python
+            found.append(Artifact(each, python if each.facts.distribution else None))
+    return found + [Artifact(each, resolved.python) for each in resolved.packages if each.compiles]
+
+
+def _builder_python(catalog: Catalog, row: Row) -> str:
+    resolved = row.resolved
+    if resolved.locked:
+        return resolved.locked.builder_python or resolved.python
+    for python in builder_pythons(catalog, resolved.wheels.pythons):
+        if not isinstance(choose_wheels(catalog, resolved.release, python, resolved.wheels.torch), Refusal):
+            return python
+    return resolved.python

@@ -1,0 +1,26 @@
+"""The manual's table of what the catalog knows."""
+
+from collections import defaultdict
+
+from packaging.version import Version
+
+from .._catalog.model import Catalog
+from .._matrix.model import Needs
+from .._plan.cells import published_cells, resolve
+from .._plan.gpus import sources_for
+from .._plan.model import Resolved
+from .jinja import template
+
+
+def compatibility_page(catalog: Catalog) -> str:
+    tables: dict[str, dict[Version, dict[tuple[Version, str], list[str]]]] = {}
+    for source in catalog.releases.sources:
+        tables[source] = defaultdict(lambda: defaultdict(list))
+        for cell in sorted(
+            published_cells(catalog, source), key=lambda each: (each.rocm, each.torch, Version(each.python))
+        ):
+            # A GPU that every source and release has, since one source needs a list.
+            if isinstance(row := resolve(catalog, cell, Needs(("gfx942",), source=source)), Resolved):
+                tables[source][cell.rocm][cell.torch, row.verdict].append(cell.python)
+    gpus = [(gpu, sources_for(catalog, gpu.target)) for gpu in catalog.gpus.values()]
+    return template("compatibility.md.j2").render(tables=tables, gpus=gpus, extensions=catalog.extensions)
