@@ -17,7 +17,7 @@ test-fast: $(VENV)/.dev
 	$(BIN)/pytest -m 'not engine and not slow'
 
 test-slow: $(VENV)/.dev
-	$(BIN)/pytest -m slow -s
+	$(BIN)/pytest -m slow -n 3 --dist loadfile --no-loadscope-reorder --durations=10
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -48,6 +48,7 @@ $(VENV)/.run: requirements/run.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
 	$(PIP) install --require-hashes -r requirements/run.txt
 	$(PIP) install --no-deps --no-build-isolation --editable .
+	$(BIN)/python -m compileall -q factory
 	@touch $@
 
 $(VENV)/.dev: requirements/dev.txt $(VENV)/.run

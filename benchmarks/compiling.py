@@ -22,7 +22,7 @@ matrix:
     torch: 2.9.1
     gpus: [{", ".join(GPUS)}]
     extensions:
-      - xformers: {{repo: "https://github.com/stand-in/xformers.git", ref: good}}
+      - xformers: {{repo: "https://github.com/stand-in/xformers.git", ref: good, per_python: false}}
       - composable_kernel: {{operators: [{", ".join(OPERATORS)}], dtypes: [fp16]}}
 """
 

@@ -13,12 +13,14 @@ from helpers import REPOSITORY, SCRIPTS
 RECIPE = "Stage0 += baseimage(image='ubuntu:24.04')\nStage0 += apt_get(ospackages=['git'])\nStage0 += pip(packages=['numpy'])\n"
 BLOCK = "  - {name: n%d, rocm: 7.2.4, python: [3.10, 3.11, 3.12, 3.13], torch: [2.7.1, 2.8, 2.9.1, 2.10], gpus: %s}\n"
 ROUNDS = 15
+# Both tools run from compiled bytecode, as they do once pip has installed them.
+ENV = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
 def run(command, folder):
     """Milliseconds, and megabytes at the peak."""
     start = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=ENV)
     _, process.returncode, usage = os.wait4(process.pid, 0)
     assert process.returncode == 0, command
     return (time.perf_counter() - start) * 1000, usage.ru_maxrss / 1024

@@ -1,7 +1,6 @@
 """Expected failures. The command line turns each into its message and exit code."""
 
 from collections.abc import Iterable
-from difflib import SequenceMatcher, get_close_matches
 
 
 class FactoryError(Exception):
@@ -28,6 +27,8 @@ def shown(value: str) -> str:
 
 
 def near_match(value: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
+    from difflib import SequenceMatcher, get_close_matches
+
     value = value[:80]
     close = get_close_matches(value, list(known), n=8, cutoff=cutoff)
     # Of equally close names, the one that starts the same way: gfx110 is gfx1100 before gfx1150.

@@ -3,6 +3,7 @@
 import stat
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,15 +11,15 @@ from ._catalog import load_catalog
 from ._catalog.model import Catalog
 from ._errors import InputError
 from ._matrix.model import MatrixError, Outputs
-from ._matrix.schema import read_matrix
 from ._plan.model import Plan
 from ._plan.rows import plan_matrix
-from ._requirements.model import ReadFile
-from ._requirements.text import MAX_BYTES
 from ._shipped import shipped
 
 if TYPE_CHECKING:
     from ._render.disk import Changes
+    from ._requirements.model import ReadFile
+
+MAX_BYTES = 32 << 20
 
 
 @dataclass(frozen=True)
@@ -97,7 +98,9 @@ def open_project(file: Path | None, image: str | None = None, must_match: bool =
     return Project(folder, catalog, plan, file.name if file else None, image or plan.matrix.image, tuple(problems))
 
 
-def plan_file(catalog: Catalog, name: str, data: bytes, read_file: ReadFile) -> Plan:
+def plan_file(catalog: Catalog, name: str, data: bytes, read_file: "ReadFile") -> Plan:
+    from ._matrix.schema import read_matrix
+
     matrix, problems = read_matrix(data, catalog, read_file)
     plan, more_problems = plan_matrix(catalog, matrix)
     if problems or more_problems:
@@ -127,7 +130,7 @@ def read_anywhere(path: str) -> bytes:
 def start_of(file: Path) -> bytes:
     """Enough of the file to tell that it is too large."""
     with file.open("rb") as stream:
-        return stream.read(MAX_BYTES + 1)
+        return b"".join(islice(iter(partial(stream.read, 1 << 20), b""), (MAX_BYTES >> 20) + 1))
 
 
 def read_inside(folder: Path, relative: str) -> bytes:

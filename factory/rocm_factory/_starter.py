@@ -18,8 +18,8 @@ from ._project import Project, lock_beside, plan_file, read_inside, render_proje
 from ._render.devcontainer import default_devcontainer
 from ._render.disk import replace_file
 from ._render.jinja import template
-from ._requirements import read_declared
 from ._requirements.model import Declared
+from ._requirements.reading import read_declared
 from ._requirements.text import TomlFile, Unusable, read_text
 
 # The most exact first. A pyproject.toml that only configures tools lists nothing, and is passed over.

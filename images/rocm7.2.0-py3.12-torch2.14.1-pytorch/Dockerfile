@@ -200,9 +200,9 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
         openssh-client \
         procps \
         sudo
+COPY --chmod=755 images/_factory/bin/add-dev-user images/_factory/bin/rocm-container-start /opt/rocm-factory/bin/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     online pip install --no-cache-dir debugpy ipykernel ruff
-COPY --chmod=755 images/_factory/bin/add-dev-user images/_factory/bin/rocm-container-start /opt/rocm-factory/bin/
 # A login shell may reset PATH.
 RUN add-dev-user dev \
  && rocm-guard on \

@@ -137,19 +137,19 @@ RUN system-packages --with-rocm > /system-packages.txt
 FROM ubuntu:24.04 AS runtime
 ARG MIRRORS
 ENV PATH=/opt/venv/bin:/opt/rocm/bin:/opt/rocm-factory/bin:$PATH \
-    ROCM_PATH=/opt/rocm \
     VIRTUAL_ENV=/opt/venv \
     LANG=C.UTF-8
 COPY --chmod=755 images/_factory/bin/online images/_factory/bin/apt-install /opt/rocm-factory/bin/
-COPY --from=runtime-rocm /opt /opt
-# torch looks for ROCm's libraries on the loader's path.
-RUN printf '%s\n' /opt/rocm/lib /opt/amdgpu/lib/x86_64-linux-gnu > /etc/ld.so.conf.d/rocm-factory.conf \
- && ldconfig
 # Triton and MIOpen compile on first use, so they need gcc and the C++ headers.
 # A plain system has no CA certificates yet, so an HTTPS mirror needs those of the other base.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=toolchain,source=/etc/ssl/certs/ca-certificates.crt,target=/run/base-ca.crt \
     online apt-install ca-certificates g++
+ENV ROCM_PATH=/opt/rocm
+COPY --from=runtime-rocm /opt /opt
+# torch looks for ROCm's libraries on the loader's path.
+RUN printf '%s\n' /opt/rocm/lib /opt/amdgpu/lib/x86_64-linux-gnu > /etc/ld.so.conf.d/rocm-factory.conf \
+ && ldconfig
 COPY --from=runtime-kernels /kept /
 COPY --from=runtime-torch /opt/python /opt/python
 COPY --from=runtime-torch /opt/venv /opt/venv
@@ -219,9 +219,9 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
         openssh-client \
         procps \
         sudo
+COPY --chmod=755 images/_factory/bin/add-dev-user images/_factory/bin/rocm-container-start /opt/rocm-factory/bin/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     online pip install --no-cache-dir debugpy ipykernel ruff
-COPY --chmod=755 images/_factory/bin/add-dev-user images/_factory/bin/rocm-container-start /opt/rocm-factory/bin/
 # A login shell may reset PATH.
 RUN add-dev-user dev \
  && rocm-guard on \

@@ -51,5 +51,5 @@ def test_a_stopped_build_resumes_on_another_machine(shipped, container, tmp_path
 def test_real_triton_compiles_a_kernel_in_runtime(shipped, container):
     with container(shipped.tag(shipped.row, "runtime")) as box:
         box.write("kernel.py", TRITON)
-        box.run("rocm-guard off; pip install -q --no-compile --no-deps --target real triton==3.4.0")
+        box.run("rocm-guard off; pip install -q --no-compile --no-deps --target real triton==3.5.1")
         assert box.run("PYTHONPATH=real python kernel.py").endswith("True\n")

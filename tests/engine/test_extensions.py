@@ -6,9 +6,11 @@ from pathlib import Path
 
 import pytest
 
+from rig.registry import Registry
+
 pytestmark = pytest.mark.engine
 ROW = "rocm7.2.0-py3.12-torch2.9.1-instinct"
-FLAVORS = ("--flavor=runtime", "--flavor=dev")  # the last test has ci
+FLAVORS = ("--flavor=runtime", "--flavor=ci")
 
 PROGRAM = """
 #include <ck/ck.hpp>
@@ -43,7 +45,7 @@ matrix:
     torch: 2.9.1
     gpus: [MI250X, MI300X, RX 7900 XTX]
     extensions:
-      - xformers: {{repo: "https://github.com/stand-in/xformers.git", ref: good, ck_commit: {upstream.ck_pin}}}
+      - xformers: {{repo: "https://github.com/stand-in/xformers.git", ref: good, per_python: false, ck_commit: {upstream.ck_pin}}}
       - composable_kernel: {{operators: [transpose], dtypes: [fp16], gpus: [gfx942]}}
 """)
     made.output = made.build(*FLAVORS)
@@ -61,7 +63,7 @@ def test_the_suites_pass(instinct):
 
 
 def test_kernels_are_in_the_image(instinct, engine):
-    tag = instinct.tag(ROW, "dev")
+    tag = instinct.tag(ROW, "ci")
     found = json.loads(engine.shell(tag, "cat /opt/rocm-factory/manifest.json"))["extensions"]
     assert found["composable_kernel"]["libraries"] == {
         "/opt/composable_kernel/lib/libdevice_other_operations.a": ["gfx942"]
@@ -74,7 +76,9 @@ def test_kernels_are_in_the_image(instinct, engine):
 
 
 def test_another_python_and_other_packages_compile_nothing_and_keep_torch(instinct):
-    (first,) = instinct.json("build", "--flavor=dev")["rows"]
+    again = instinct.build("--flavor=ci", "--json")
+    assert "is from good of https://github.com/stand-in/xformers.git as it was then" in again.stderr
+    (first,) = json.loads(again.stdout)["rows"]
     (other,) = instinct.json("build", "*-py3.10-*", "--flavor=ci")["rows"]
     assert other["artifacts"] == first["artifacts"] == dict.fromkeys(first["artifacts"], "reused")
     assert (len(other["artifacts"]), other["units"]) == (2, {"compiled": 0, "cached": 0})
@@ -88,6 +92,17 @@ def test_another_python_and_other_packages_compile_nothing_and_keep_torch(instin
     assert (more["artifacts"], "Collecting six" in log, "Collecting torch" in log) == (first["artifacts"], True, False)
 
 
+def test_an_engine_that_lacks_the_artifacts_takes_them_from_the_registry(instinct, engine, tmp_path):
+    with Registry(tmp_path) as registry:
+        env = registry.client_config(engine, tmp_path / "client") | {"ROCM_FACTORY_IMAGE": registry.image}
+        shared = [each["image"] for each in instinct.json("compile", "--push", env=env)["artifacts"]]
+        engine.docker("rmi", *shared)
+        done = instinct.build("--flavor=ci", "--json", env=env)
+    (built,) = json.loads(done.stdout)["rows"]
+    assert (built["artifacts"], done.stderr.count("Pulled ")) == (dict.fromkeys(shared, "reused"), 2)
+    assert "-build " not in Path(built["log"]).read_text()
+
+
 def test_rows_for_other_gpus_share_rocms_layers_and_hold_only_their_own_kernels(instinct, shipped, engine):
     images = (instinct.tag(ROW, "runtime"), shipped.tag(shipped.row, "runtime"))
     mine, theirs = (json.loads(engine.docker("inspect", "--format={{json .RootFS.Layers}}", each)) for each in images)
@@ -97,7 +112,7 @@ def test_rows_for_other_gpus_share_rocms_layers_and_hold_only_their_own_kernels(
 
 
 def test_rocms_own_copy_is_untouched(instinct, engine):
-    assert "that ROCm ships" in engine.shell(instinct.tag(ROW, "dev"), "cat /opt/rocm/include/ck/ck.hpp")
+    assert "that ROCm ships" in engine.shell(instinct.tag(ROW, "ci"), "cat /opt/rocm/include/ck/ck.hpp")
 
 
 def test_a_cmake_project_finds_and_calls_the_built_kernels(instinct, engine):
@@ -106,9 +121,10 @@ def test_a_cmake_project_finds_and_calls_the_built_kernels(instinct, engine):
         cmake -B build -DCMAKE_CXX_COMPILER=hipcc -DGPU_TARGETS=gfx942 >&2; cmake --build build >&2; build/mine
     """
     flags = [f"--env=PROGRAM={PROGRAM}", f"--env=PROJECT={CMAKE_PROJECT}"]
-    assert int(engine.shell(instinct.tag(ROW, "dev"), script, *flags)) > 0
+    assert int(engine.shell(instinct.tag(ROW, "ci"), script, *flags)) > 0
 
 
+@pytest.mark.slow
 def test_headers_only_from_the_monorepo(project, engine):
     made = project("""
 matrix:

@@ -29,9 +29,10 @@ matrix:
   - {<<: *row, name: no-operator, extensions: [composable_kernel: {operators: [softmax], dtypes: [int8]}]}
   - {<<: *row, name: fine}
 """
-# The real thing: PyPI's CUDA build, without the NVIDIA libraries that it would need to import.
-CUDA_STEP = """
-RUN --mount=type=secret,id=ca-bundle rocm-guard off && online pip install --no-cache-dir --no-compile --no-deps --force-reinstall torch==2.9.1
+CUDA_STEP = """RUN echo 'cuda = "12.8"' >> /opt/venv/lib/python3.12/site-packages/torch/version.py"""
+# PyPI's CUDA build, without the NVIDIA libraries that it would need to import.
+REAL_CUDA_STEP = """
+RUN --mount=type=secret,id=ca-bundle rocm-guard off && online pip install --no-cache-dir --no-deps --force-reinstall torch==2.9.1
 """
 
 
@@ -50,7 +51,7 @@ def failing(project, upstream):
         ("cpu", "rocm-verify torch", ["is a CPU build", "needs torch 2.8.0+rocm7.2.0.lw.gitbf943426"]),
         ("missing", "pip install", ["torch==2.7.1+rocm7.2.0.lw.git262e50d5", "not at its source"]),
         ("gpu", "rocm-verify torch", ["has no kernels for gfx1201"]),
-        ("cuda", '"image", "ci"', ["torch 2.9.1+cu128 is a CUDA build (torch.version.cuda is 12.8)"]),
+        ("cuda", '"image", "ci"', ["is a CUDA build (torch.version.cuda is 12.8)"]),
         ("conflict", "old-lib", ["needs another torch"]),
         ("refused", "onnxruntime-gpu", ["onnxruntime-gpu was not installed"]),
         ("submodule", "check-submodule", ["but the pin is", "tensor_view.hpp"]),
@@ -66,6 +67,13 @@ def test_the_cause_is_named(failing, engine, name, step, cause):
     assert all(part in row["cause"] for part in cause), row["cause"]
     assert step in row["step"] or name in ("conflict", "no-code", "one-target"), row["step"]
     assert not engine.has_image(failing.tag(row["id"], "ci"))
+
+
+@pytest.mark.slow
+def test_pypis_real_torch_fails_the_final_check(project):
+    made = project("matrix: {rocm: 7.2, python: 3.12, torch: 2.9.1, steps: {after: cuda}}", {"cuda": REAL_CUDA_STEP})
+    (row,) = made.json("build", "--flavor=ci", expect=1)["rows"]
+    assert "torch 2.9.1+cu128 is a CUDA build" in row["cause"]
 
 
 def test_a_wrong_submodule_stops_the_build_before_it_compiles(failing):

@@ -80,6 +80,7 @@ def test_transformer_engine_under_its_old_names_is_amds(instinct, container):
         box.run("uv pip install -U transformer-engine; python -c 'import transformer_engine as te; te.AMD'")
 
 
+@pytest.mark.slow
 def test_a_web_app_from_its_requirements_to_a_port(project, engine, devices, tmp_path):
     """In two commands, on a Radeon. flash-attention is the real source archive."""
     made = project("", {"app.py": APP, ".python-version": "3.12", "base.txt": "Flask\nnvidia-cublas-cu12\n"})

@@ -10,7 +10,7 @@ from rig.engine import Engine, with_standin_devices
 from rig.hosts import sysroot
 from rig.upstream import IMAGES, ROCM_IMAGE, copy_images
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 
 
 @pytest.fixture

@@ -53,9 +53,9 @@ matrix:
     extensions: {{xformers: {{repo: "https://github.com/stand-in/xformers.git", ref: good}}}}
   - {{name: lacking, rocm: 10.1, python: 3.12, torch: 2.14, gpus: gfx1201, base: {EQUIPPED_IMAGE}}}
 """)
-    runtime, dev = made.json("build", "--flavor=runtime", "--flavor=dev")["rows"][0]["images"]
-    made.run("test", "--flavor=runtime", "--flavor=dev")
-    small, whole = manifest(engine, runtime), manifest(engine, dev)
+    runtime, ci = made.json("build", "--flavor=runtime", "--flavor=ci")["rows"][0]["images"]
+    made.run("test", "--flavor=runtime", "--flavor=ci")
+    small, whole = manifest(engine, runtime), manifest(engine, ci)
     assert (small["rocm"], small["torch"]["hip"], small["torch"]["gpus"]) == (
         "10.1.0",
         "7.16.26385",
@@ -63,13 +63,13 @@ matrix:
     )
     assert not [name for name in whole["packages"] if "gfx1100" in name]
     assert ("rocm-sdk-devel" in small["packages"], "rocm-sdk-devel" in whole["packages"]) == (False, True)
-    with container(dev) as box:
+    with container(ci) as box:
         assert "Build ID: 5d5d5d5d" in box.run(f"readelf -n {SITE}/xformers/_C.so")
         assert "empty placeholder" in box.run("pip install rocm-sdk-device-gfx1100", ok=False)
         box.run("pip install --force-reinstall --no-deps rocm", ok=False)
         assert ["gfx1031"] in [each["gpus"] for each in box.audit()["libraries"]]
         box.run(f"rm {SITE}/torch/.kpack/torch_gfx1031.kpack")
-        assert "no kernels for gfx1031" in box.run("rocm-verify image dev", ok=False)
+        assert "no kernels for gfx1031" in box.run("rocm-verify image ci", ok=False)
     assert "no kernels for gfx1201" in made.build("*-lacking", "--flavor=ci", expect=1).stdout
 
 

@@ -17,7 +17,7 @@ from rig.repositories import commit, git, new_repository
 from rig.server import PASSWORD, USER
 from rig.upstream import IMAGES, ROCM_IMAGE, copy_images
 
-pytestmark = pytest.mark.engine
+pytestmark = [pytest.mark.engine, pytest.mark.slow]
 ROW = "rocm7.2.0-py3.12-torch2.9.1"
 XFORMERS = "gpus: gfx942, extensions: {xformers: {repo: 'https://github.com/stand-in/xformers.git', ref: good}}"
 

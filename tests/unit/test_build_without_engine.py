@@ -75,7 +75,7 @@ def test_podmans_failed_step():
     ]:
         progress.feed(line)
     assert progress.failure().step == "[2/7] RUN pip install"
-    assert "not in the wheel directory" in progress.failure().cause
+    assert "not at its source" in progress.failure().cause
 
 
 STANDIN_DOCKER = """#!/bin/sh

@@ -53,9 +53,9 @@ def test_the_answer_for_people():
         ("7.1.1 3.11 2.9.1", "", "unknown", "only part"),
         ("7.2.2 3.12 2.9.1", "", "unknown", "only part"),
         ("6.4.1 3.13 2.6", "", "unknown", "only part"),
-        ("7.2.9 3.12 2.9.1", "", "unknown", "not among"),
-        ("7.14 3.12 2.10", "", "unknown", "rocm-sdk"),
-        ("7.2 3.12 2.11", "--source=pytorch", "unknown", "pytorch"),
+        ("7.2.9 3.12 2.9.1", "", "unknown", "`rocm-factory lock` can find out"),
+        ("7.14 3.12 2.10", "--gpu=gfx942", "unknown", "whl-multi-arch"),
+        ("7.2 3.12 2.11", "--source=pytorch", "untested", "has not seen the file"),
         ("6.3.4 3.12 2.4", "", "untested", "base image may not exist"),
         ("6.4.4 3.12 2.8", "--gpu=MI355X", "impossible", "needs ROCm 7.0.0"),
         ("7.2 3.12 2.9.1", "--gpu=gfx1102", "impossible", "HSA_OVERRIDE_GFX_VERSION=11.0.0"),
@@ -100,8 +100,8 @@ def test_wheel_choice(listed, cell, name, version):
 
 def test_a_companion_that_the_source_never_built_is_said_to_be_absent():
     catalog = load_catalog()
-    release = catalog.releases[Version("7.2.4")]
-    release = replace(release, builds=tuple(build for build in release.builds if build.name != "torchaudio"))
+    release = catalog.releases.at("radeon", Version("7.2.4"))
+    release = replace(release, files=[name for name in release.files if not name.startswith("torchaudio")])
     wheels = choose_wheels(catalog, release, "3.12", Version("2.11"))
     assert list(wheels.versions) == ["torch", "triton", "torchvision"]
     assert "torchaudio is absent" in wheels.remarks.notes[0]
@@ -156,12 +156,13 @@ def test_the_built_in_matrix(matrix):
     answer = json.loads(invoke("list", "--json").stdout)
     default, *_ = rows = answer["rows"]
     assert (default["id"], default["extensions"], answer["skipped"]) == ("rocm7.2.0-py3.12-torch2.9.1", {}, [])
-    assert {row["rocm"] for row in rows} == {"6.4.4", "7.0.2", "7.2.0", "7.2.4"}
+    assert {row["rocm"] for row in rows} >= {"6.4.4", "7.0.2", "7.2.0", "7.2.4", "7.14.1", "10.1.0"}
+    assert {row["source"] for row in rows} == {"radeon", "pytorch", "rocm-sdk"}
     assert any(len(row["extensions"]) == 2 and row["verdict"] == "supported" for row in rows)
 
 
 def test_globs(matrix):
-    assert len(json.loads(invoke("list", "*-INSTINCT", "rocm6*", "--json").stdout)["rows"]) == 4
+    assert len(json.loads(invoke("list", "*-INSTINCT", "rocm6*", "--json").stdout)["rows"]) == 5
     result = invoke("list", "rocm6*", "instinct")
     assert result.exit_code == 2
     assert "Did you mean '*instinct*'?" in result.stderr

@@ -47,14 +47,14 @@ def test_linters_pass_and_can_fail(folder):
         assert not passes(*command, broken)
 
 
-def test_only_the_publishing_job_may_write_and_never_for_a_pull_request(folder):
+def test_only_the_branchs_jobs_may_write_and_never_for_a_pull_request(folder):
     workflow = yaml.safe_load((folder / ".github/workflows/rocm-images.yml").read_text())
-    publish = workflow["jobs"].pop("publish")
     assert workflow["permissions"] == {}
-    assert "&& github.event_name != 'pull_request' && github.ref == 'refs/heads/trunk'" in publish["if"]
+    for job in map(workflow["jobs"].pop, ("compile", "publish")):
+        assert "&& github.event_name != 'pull_request' && github.ref == 'refs/heads/trunk'" in job["if"]
     for job in workflow["jobs"].values():
-        assert job["permissions"] == {"contents": "read"}
-        assert not any(word in str(job["steps"]) for word in (" push ", "--attest", "secrets.", "github.token"))
+        assert set(job["permissions"].values()) == {"read"}
+        assert not any(word in str(job["steps"]) for word in ("push ", "--attest"))
 
 
 def test_gitlab_has_a_job_for_each_row_that_can_run(folder):

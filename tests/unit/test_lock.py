@@ -118,6 +118,7 @@ def test_the_triton_is_the_one_that_the_chosen_torch_asks_for(lock, server):
 def test_pins_stay_until_an_upgrade_and_check_reports_stale_and_vanished_ones(lock, server):
     first = lock(RADEON, "--hash-all").lock
     assert "is the newest" in lock(None, "--check").stdout
+    assert lock(None, "--upgrade").lock == first, "the hashes stay"
     newer = add_torch(server, "2.9.2+rocm7.2.4.lw.gitaaaa", "3.5.1+rocm7.2.4.gita272dfa8")
     server.requests.clear()
     assert (lock().lock, server.requests) == (first, [])
@@ -130,6 +131,52 @@ def test_pins_stay_until_an_upgrade_and_check_reports_stale_and_vanished_ones(lo
     assert f"{newer.name} is no longer at its source" in lock(None, "--check", expect=1).stdout
 
 
+def test_another_gpu_moves_no_pin_and_a_vanished_torch_is_an_error(lock, server):
+    index = indexes.pytorch_channel(server.root, "7.2", "2.14.0", "0.29.0", "2.11.0", "3.8.0")
+    indexes.mslk(index, "1.4.0+rocm7.2")
+    text = "matrix: {source: pytorch, rocm: 7.2, python: 3.12, torch: 2.14, extensions: xformers, gpus: [gfx942]}"
+    (first,) = lock(text).lock["wheels"].values()
+    indexes.mslk(index, "1.4.1+rocm7.2")
+    (second,) = lock(text.replace("gfx942", "gfx942, gfx90a")).lock["wheels"].values()
+    assert first["groups"] == second["groups"]
+    (index / "torch/index.html").unlink()
+    indexes.pytorch_channel(server.root, "7.2", "2.14.1", "0.29.1", "2.11.0", "3.8.0")
+    result = lock(text, expect=1)
+    assert "torch 2.14.0+rocm7.2 is no longer at its source" in result.stderr
+    assert list(result.lock["wheels"].values()) == [second]
+
+
+@pytest.mark.parametrize("channel", ["7.2", "7.3"])
+def test_a_companions_missing_page_does_not_drop_it(lock, server, channel):
+    indexes.pytorch_channel(server.root, channel, "2.14.0", "0.29.0", "2.11.0", "3.8.0")
+    before = lock(f"matrix: {{source: pytorch, rocm: {channel}, python: 3.12, torch: 2.14}}").lock
+    server.faults[f"/pytorch/whl/rocm{channel}/torchvision/"] = [(404,)]
+    result = lock(None, "--upgrade", expect=3)
+    assert ("lists no torchvision" in result.stderr, result.lock) == (True, before)
+
+
+def test_packages_by_address_keep_their_folders_and_requirements(lock, server):
+    repository = repositories.new_repository(server.root / "git/o/mono.git")
+    for name in ("aa", "bb", "cc"):
+        (repository / name).mkdir()
+        (repository / name / "pyproject.toml").write_text(f"[project]\nname = '{name}'\nversion = '1'\n")
+    repositories.git(repository, "add", ".")
+    commit = repositories.commit(repository, "first")
+    shutil.make_archive(server.root / "radeon/main", "gztar", repository.parent, repository.name)
+    write_wheel(server.root / "radeon/amd_flashinfer-0.5-py3-none-any.whl", {}, ["six", "torch", 'x; extra == "y"'])
+    packages = [
+        *(f"{name} @ git+https://github.com/o/mono.git#subdirectory={name}" for name in ("aa", "bb")),
+        "cc @ https://repo.radeon.com/main.tar.gz#subdirectory=cc",
+        "amd-flashinfer @ https://repo.radeon.com/amd_flashinfer-0.5-py3-none-any.whl",
+    ]
+    text = RADEON.replace("}", f", gpus: gfx942, packages: {json.dumps(packages)}}}")
+    (row,) = lock(text, only=["packages"]).lock["packages"].values()
+    pins = row["groups"]["environment"]
+    assert sorted(pins) == ["aa", "bb", "cc", "six"]
+    assert pins["bb"] == f"@ git+https://github.com/o/mono.git@{commit}#subdirectory=bb&ref=HEAD"
+    assert pins["cc"].startswith(packages[2].removeprefix("cc ") + " sha256:")
+
+
 def test_a_release_that_the_catalog_lacks_becomes_a_row_and_works_offline(lock, server, monkeypatch):
     folder = server.flat.with_name("rocm-rel-7.2.5")
     add_torch(server, "2.12.0+rocm7.2.5.lw.git1", "3.7.0+rocm7.2.5", folder)
@@ -137,6 +184,8 @@ def test_a_release_that_the_catalog_lacks_becomes_a_row_and_works_offline(lock, 
         write_wheel(folder / f"{stem}-{TAG}", {})
     result = lock("matrix: {rocm: [7.2.5, 7.2.6], python: 3.12, torch: 2.12}")
     assert "rocm-rel-7.2.6/ does not exist" in result.stdout
+    write_wheel(folder / f"torchaudio-2.11.0+rocm7.2.5-{TAG}", {})
+    assert "stale: torchaudio none -> 2.11.0" in lock(None, "--check").stdout
     server.requests.clear()
     (row,) = rows()
     assert (row["id"], row["verdict"], row["wheels"]["torchvision"]) == (
@@ -309,6 +358,7 @@ def test_a_lock_that_no_longer_matches_is_an_error(lock, matrix, old, new, words
         ('.whl": null', '.whl\\nRUN evil": null', "out of place"),
         ('"filelock"', '"filelock; $(evil)"', "out of place"),
         ('"groups"', '"other"', "has no torch"),
+        ('"wheels": {', f'"sources": {{"x": "{"a" * 40}"}}, "wheels": {{', "out of place"),
     ],
 )
 def test_a_damaged_lock_is_refused(lock, old, new, words):
@@ -316,6 +366,12 @@ def test_a_damaged_lock_is_refused(lock, old, new, words):
     Path("matrix.lock").write_text(Path("matrix.lock").read_text().replace(old, new))
     result = invoke("render")
     assert (result.exit_code, words in result.stderr) == (2, True), result.output
+
+
+def test_a_lock_that_could_not_be_read_back_is_not_written(lock, matrix):
+    (matrix(RADEON.replace("}", ", requirements: r.txt}")) / "r.txt").write_text("six==1.16.0 --hash=sha256:abcd")
+    result = lock(only=["packages"], expect=2)
+    assert ("sha256:abcd" in result.stderr, result.lock) == (True, {})
 
 
 def test_a_lock_of_format_1_opens(matrix):

@@ -21,6 +21,8 @@ cells = st.builds(Cell, rocms, pythons, torches)
 gpus = st.sampled_from(["gfx90a", "gfx942", "gfx1100"]) | st.sampled_from(list(CATALOG.gpus))
 needs = st.builds(
     Needs,
+    source=st.none(),
+    packages=st.just(()),
     gpus=st.lists(gpus, max_size=3, unique=True).map(tuple),
     extensions=st.lists(st.sampled_from(list(CATALOG.extensions)).map(ExtensionRequest), unique=True).map(tuple),
 )

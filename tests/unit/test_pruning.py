@@ -45,6 +45,11 @@ def test_a_file_belongs_to_a_gpu_only_where_that_is_certain(path, expected):
     assert sorted(owners(f"/opt/rocm/{path}", KNOWN)) == expected.split()
 
 
+def test_static_archives_go_but_for_the_compilers_own():
+    names = ["torch/lib/libdnnl.a", "_rocm_sdk_devel/lib/libx.a", "_rocm_sdk_devel/llvm/lib/clang/20/rt.a", "other/x.a"]
+    assert [is_needless(f"/opt/venv/site-packages/{each}", None, KNOWN) for each in names] == [True, True, False, False]
+
+
 def test_real_rocblas_for_gfx1100(tmp_path):
     root = real_rocblas()
     files = {str(path): path.lstat().st_size for path in root.rglob("*") if not path.is_dir()}

@@ -1,10 +1,10 @@
 """Upstream facts, read from the files in data/."""
 
-import tomllib
 from functools import cache
 from pathlib import Path
 from typing import Any
 
+from .._cache import parsed
 from .._verify.rules import Rules
 from .model import (
     Catalog,
@@ -49,7 +49,13 @@ def load_catalog() -> Catalog:
 
 
 def _read(name: str) -> Any:
-    return _with_tuples(tomllib.loads((_DATA / f"{name}.toml").read_text(encoding="utf-8")))
+    def parse() -> Any:
+        import tomllib
+
+        return _with_tuples(tomllib.loads(source.decode()))
+
+    source = (_DATA / f"{name}.toml").read_bytes()
+    return parsed(name, source, parse)
 
 
 def _with_tuples(value: Any) -> Any:

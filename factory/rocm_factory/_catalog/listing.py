@@ -3,8 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache
+from typing import NamedTuple
 
 from packaging.version import InvalidVersion, Version
 
@@ -13,8 +13,7 @@ _WHEEL = re.compile(r"(\w[\w.]*)-([^-]+)(?:-\d[^-]*)?-([^-]+)-([^-]+)-([^-]+)\.w
 _ARCHIVE = re.compile(r"(\w[\w.-]*?)-(\d[^-]*)\.tar\.gz")
 
 
-@dataclass(frozen=True)
-class Build:
+class Build(NamedTuple):
     """One version of one distribution in a listing, with the Pythons that it has a wheel for."""
 
     name: str

@@ -4,7 +4,8 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, Literal
+from types import MappingProxyType
+from typing import Any, Literal, NamedTuple
 
 from packaging.version import Version
 
@@ -12,11 +13,11 @@ from .._verify.rules import Rules
 from .pins import Lock
 from .releases import Releases
 
+NOTHING: Mapping[str, Any] = MappingProxyType({})
 OptionValue = str | bool | tuple[str, ...] | None
 
 
-@dataclass(frozen=True)
-class Gpu:
+class Gpu(NamedTuple):
     target: str
     products: tuple[str, ...]
     integrated: bool = False
@@ -27,28 +28,25 @@ class Gpu:
     needs_files_of: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Option:
+class Option(NamedTuple):
     kind: Literal["list", "flag", "commit"]
     default: OptionValue = None
     choices: tuple[str, ...] = ()
     skips_kernels: bool = False
 
 
-@dataclass(frozen=True)
-class ExtensionVersion:
+class ExtensionVersion(NamedTuple):
     version: str
     ref: str
     rocm: tuple[str, ...]
     torch: str | None = None
     repo: str | None = None
     folders: tuple[str, ...] = ()
-    options: Mapping[str, OptionValue] = field(default_factory=dict)
+    options: Mapping[str, OptionValue] = NOTHING
     wheel_seen: bool = False
 
 
-@dataclass(frozen=True)
-class Delegate:
+class Delegate(NamedTuple):
     """The package that holds an extension's kernels from one of its versions on."""
 
     version: str
@@ -62,8 +60,7 @@ class Delegate:
     probe: str
 
 
-@dataclass(frozen=True)
-class Extension:
+class Extension(NamedTuple):
     name: str
     repo: str
     follows: Literal["torch", "rocm"]
@@ -87,8 +84,7 @@ class Extension:
     future: tuple[Mapping[str, Any], ...] = ()
 
 
-@dataclass(frozen=True, eq=False)
-class Package:
+class Package(NamedTuple):
     name: str
     source: str
     aliases: tuple[str, ...] = ()
@@ -97,12 +93,12 @@ class Package:
     no_deps: tuple[str, ...] = ()
     names: tuple[tuple[str, ...], ...] = ()
     requires: tuple[str, ...] = ()
-    indexes: Mapping[str, str] = field(default_factory=dict)
+    indexes: Mapping[str, str] = NOTHING
     gpus: tuple[str, ...] = ()
     untested_gpus: tuple[str, ...] = ()
     why_not: str = ""
     fallback: str | None = None
-    fallback_env: Mapping[str, str] = field(default_factory=dict)
+    fallback_env: Mapping[str, str] = NOTHING
     rocm: str = ""
     python: str = ""
     only_source: str | None = None
@@ -112,7 +108,7 @@ class Package:
     default_version: str | None = None
     compiler: bool = False
     cost: str | None = None
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = NOTHING
     distributions: tuple[str, ...] = ()
     files: tuple[str, ...] = ()
     libraries: str | None = None
@@ -124,23 +120,20 @@ class Package:
         return ("runtime", "ci", "dev")
 
 
-@dataclass(frozen=True)
-class NumpyRule:
+class NumpyRule(NamedTuple):
     rocm: str
     python: str
     requirement: str
 
 
-@dataclass(frozen=True)
-class KnownTargets:
+class KnownTargets(NamedTuple):
     source: str
     rocm: tuple[str, ...]
     gpus: tuple[str, ...]
     torch: str | None = None
 
 
-@dataclass(frozen=True)
-class Wsl2:
+class Wsl2(NamedTuple):
     device: str
     libraries: tuple[str, ...]
     optional_files: Mapping[str, str]
@@ -151,8 +144,7 @@ class Wsl2:
         return {path: f"/usr/lib/{path.rpartition('/')[2]}" for path in self.libraries}
 
 
-@dataclass(frozen=True)
-class Driver:
+class Driver(NamedTuple):
     module: str
     release: str
     rocm: str

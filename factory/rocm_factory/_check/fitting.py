@@ -1,7 +1,7 @@
 """Finds the newest row that suits a project and a GPU."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
@@ -50,7 +50,7 @@ def newest_fitting(catalog: Catalog, wishes: Wishes) -> Resolved:
         # An extension that the project names is worth having where it can be had. Elsewhere the row has a note.
         names = {each.name for each in entries if each.role == "dependency"}
         for extension in (each for each in catalog.extensions.values() if each.distribution in names):
-            with_it = resolve(catalog, cell, replace(needs, extensions=(ExtensionRequest(extension.name),)))
+            with_it = resolve(catalog, cell, needs._replace(extensions=(ExtensionRequest(extension.name),)))
             result = with_it if isinstance(with_it, Resolved) else result
         versions = result.wheels.versions
         met = all(

@@ -1,5 +1,7 @@
 """The command line. Commands import what they need when they run, which keeps start-up quick."""
 
+import gc
+import importlib
 import signal
 import sys
 from pathlib import Path
@@ -8,22 +10,42 @@ from typing import Any
 import click
 
 from .. import __version__
-from .._errors import FactoryError
-from .ci import ci_matrix
-from .compiling import compile_parts
-from .doctor import doctor
-from .images import build, push, test
-from .init import init
-from .inspecting import audit, check
-from .locking import lock
-from .planning import explain, list_rows, render
-from .upkeep import compatibility_table, refresh_catalog
-from .using import pull, run
+from .._errors import FactoryError, shown, suggestion
+
+# Each command's module and name there, in the order of `--help`.
+_COMMANDS = {
+    "init": "init.init",
+    "list": "planning.list_rows",
+    "explain": "planning.explain",
+    "render": "planning.render",
+    "lock": "locking.lock",
+    "build": "images.build",
+    "compile": "compiling.compile_parts",
+    "test": "images.test",
+    "push": "images.push",
+    "pull": "using.pull",
+    "run": "using.run",
+    "doctor": "doctor.doctor",
+    "audit": "inspecting.audit",
+    "check": "inspecting.check",
+    "ci-matrix": "ci.ci_matrix",
+    "refresh-catalog": "upkeep.refresh_catalog",
+    "compatibility-table": "upkeep.compatibility_table",
+}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(self.commands)
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in _COMMANDS:
+            if not ctx.resilient_parsing and not cmd_name.startswith("-"):
+                raise click.UsageError(f"No such command {shown(cmd_name)}. {suggestion(cmd_name, _COMMANDS)}", ctx)
+            return None
+        module, name = _COMMANDS[cmd_name].split(".")
+        command: click.Command = getattr(importlib.import_module(f".{module}", __name__), name)
+        return command
 
     def invoke(self, ctx: click.Context) -> Any:
         try:
@@ -57,31 +79,13 @@ def cli(context: click.Context, file: Path | None) -> None:
     context.obj = file
 
 
-for _command in (
-    init,
-    list_rows,
-    explain,
-    render,
-    lock,
-    build,
-    compile_parts,
-    test,
-    push,
-    pull,
-    run,
-    doctor,
-    audit,
-    check,
-    ci_matrix,
-    refresh_catalog,
-    compatibility_table,
-):
-    cli.add_command(_command)
-
-
 def main() -> None:
+    gc.set_threshold(200_000)  # start-up makes many objects and no garbage
     # Being told to stop cleans up as Ctrl-C does. Under nohup, a hang-up stays ignored.
     for stop in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         if stop != signal.SIGHUP or signal.getsignal(stop) != signal.SIG_IGN:
             signal.signal(stop, signal.default_int_handler)
-    cli(prog_name="rocm-factory")
+    try:
+        cli(prog_name="rocm-factory")
+    finally:
+        gc.freeze()  # which spares a last collection at exit

@@ -109,7 +109,7 @@ def check(
     from .._matrix import values
     from .._plan.rows import select
     from .._project import read_anywhere
-    from .._requirements import read_declared
+    from .._requirements.reading import read_declared
     from .._requirements.text import Unusable
     from .._verify.findings import failed
 

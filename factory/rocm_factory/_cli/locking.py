@@ -55,8 +55,9 @@ def lock(
 ) -> None:
     """Pin the rows from the live sources, in matrix.lock."""
     from .._catalog import load_catalog
+    from .._lock.comparing import differences
     from .._lock.format import lock_text
-    from .._lock.update import Locker, differences
+    from .._lock.update import Locker
     from .._matrix.model import MatrixError
     from .._matrix.schema import read_matrix
     from .._project import catalog_beside, find_matrix, lock_beside, matrix_bytes, read_inside
@@ -95,8 +96,8 @@ def lock(
 
 
 def _findings(locker: "Locker", path: Path, old: "Lock", parts: tuple[str, ...], strict: bool) -> list["Finding"]:
+    from .._lock.comparing import differences
     from .._lock.matching import mismatches
-    from .._lock.update import differences
     from .._plan.rows import plan_matrix
     from .._verify.findings import error, warning
 

@@ -1,9 +1,9 @@
 """Gets `run` its image: the local one, or else a pulled one, or else a built one."""
 
-import os
 from dataclasses import replace
 from pathlib import Path
 
+from .._cache import cache_folder
 from .._catalog.model import Catalog
 from .._docker.builders import BuildOptions
 from .._docker.engine import Engine
@@ -55,12 +55,9 @@ def _pull(engine: Engine, name: str, tag: str) -> MachineError | None:
 
 def _build(engine: Engine, project: Project, row: Row, flavor: str, options: BuildOptions) -> None:
     if not project.filename:  # keep the built-in matrix's files out of the user's folder
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "rocm-factory")
-        try:
-            cache.mkdir(parents=True, exist_ok=True)
-        except OSError as error:
-            raise MachineError(f"cannot create {cache}: {error.strerror}. Set XDG_CACHE_HOME.") from None
-        project = replace(project, folder=cache)
+        if not (cache := cache_folder()):
+            raise MachineError("cannot write to ~/.cache/rocm-factory. Set XDG_CACHE_HOME to a folder of yours.")
+        project = replace(project, folder=Path(cache))
     (built,) = build_rows(engine, project, [row], [flavor], options)
     say(build_summary([built]))
     if built.failure:

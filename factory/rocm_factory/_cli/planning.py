@@ -1,7 +1,6 @@
 """The commands that need no engine and no network: list, explain and render."""
 
 import sys
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -96,7 +95,6 @@ def explain(
     from .._matrix.model import Cell, ExtensionRequest, Needs
     from .._plan.cells import nearest, resolve
     from .._plan.model import Refusal, cell_json
-    from .._plan.packages import package_requests
     from .._project import catalog_beside
     from .._verify.rules import canonical
 
@@ -114,8 +112,11 @@ def explain(
         gpus=tuple(dict.fromkeys(checked("--gpu", partial(values.gpu, catalog), gpu) for gpu in gpus)),
         extensions=tuple(map(ExtensionRequest, dict.fromkeys(names))),
         source=None if source is None else checked("--source", values.one_of(values.SOURCES, "source"), source),
-        packages=package_requests(catalog, requirements, (), cell.python),
     )
+    if requirements:
+        from .._plan.packages import package_requests
+
+        needs = needs._replace(packages=package_requests(catalog, requirements, (), cell.python))
     result = resolve(catalog, cell, needs)
     reasons = list(result.reasons) if isinstance(result, Refusal) else _why_it_works(result)
     others = nearest(catalog, cell, needs) if isinstance(result, Refusal) else ()
@@ -155,16 +156,14 @@ def render(file: Path | None, check: bool, as_json: bool) -> None:
     project = open_project(file)
     plan, changes = project.plan, render_project(project, write=not check)
     if as_json:
-        print_json(asdict(changes))
+        print_json(vars(changes))
     elif check and changes:
         for label, paths in (("missing", changes.added), ("differs", changes.changed), ("left over", changes.removed)):
             for path in paths:
                 click.echo(f"{label}: {path}")
         click.echo("The generated files are out of date. Run `rocm-factory render` and commit the result.")
     else:
-        counts = ", ".join(
-            f"{counted(len(paths), 'file')} {label}" for label, paths in asdict(changes).items() if paths
-        )
+        counts = ", ".join(f"{counted(len(paths), 'file')} {label}" for label, paths in vars(changes).items() if paths)
         click.echo(f"{counted(len(plan.rows), 'row')} rendered: {counts or 'up to date'}.")
         if plan.skipped:
             click.echo(f"{counted(len(plan.skipped), 'cell')} skipped; `rocm-factory list` says why.")

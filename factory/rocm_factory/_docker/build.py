@@ -102,6 +102,8 @@ class RowBuild:
         may_reuse = image in fresh or not options.no_cache
         if may_reuse and is_at_hand(engine, is_own, self.project, image, self.say):
             self.built.artifacts[image] = "reused"
+            if image not in fresh and (source := artifact.moving_source(self.row)):
+                self.say(f"warning: {image} is from {source} as it was then. To follow it, use `lock` or --no-cache.")
         elif not is_own and not push:
             return True  # another builder keeps it in its own cache
         else:

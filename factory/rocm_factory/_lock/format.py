@@ -24,7 +24,12 @@ def lock_text(lock: Lock) -> str:
     for name, cell in parts.get("wheels", {}).items():
         parts["wheels"][name] = {key: value for key, value in cell.items() if value}
     head = {"//": "Written by `rocm-factory lock`. Commit it.", "version": FORMAT_VERSION}
-    return json.dumps(head | json.loads(json.dumps(parts, sort_keys=True)), indent=2) + "\n"
+    document = head | json.loads(json.dumps(parts, sort_keys=True))
+    try:
+        _lock(document)
+    except ValueError as error:
+        raise InputError(f"a lock cannot hold this pin: {error}. Check the row's addresses and hashes.") from None
+    return json.dumps(document, indent=2) + "\n"
 
 
 def parse_lock(name: str, data: bytes) -> Lock:
@@ -35,20 +40,24 @@ def parse_lock(name: str, data: bytes) -> Lock:
             raise InputError(
                 f"{name} has format version {shown(str(version))}, which is not known. Upgrade rocm-factory."
             )
-        return Lock(
-            wheels=_part(document, "wheels", _cell),
-            sources=_part(document, "sources", lambda commit: _text("[0-9a-f]{40}", commit)),
-            images=_part(document, "images", lambda digest: _text("sha256:[0-9a-f]{64}", digest)),
-            packages=_part(document, "packages", _row),
-        )
+        return _lock(document)
     except json.JSONDecodeError as error:
         raise InputError(f"{name}:{error.lineno}: not valid JSON: {error.msg}. {advice}") from None
     except (AttributeError, KeyError, TypeError, ValueError, RecursionError) as error:
         raise InputError(f"{name} is not as `lock` wrote it: {str(error)[:200].splitlines()[0]}. {advice}") from None
 
 
-def _part(document: Any, name: str, read: Callable[[Any], T]) -> Mapping[str, T] | None:
-    return {key: read(value) for key, value in document[name].items()} if name in document else None
+def _lock(document: Any) -> Lock:
+    return Lock(
+        wheels=_part(document, "wheels", _cell),
+        sources=_part(document, "sources", lambda commit: _text("[0-9a-f]{40}", commit), keys=r"\S+ \S+"),
+        images=_part(document, "images", lambda digest: _text("sha256:[0-9a-f]{64}", digest)),
+        packages=_part(document, "packages", _row),
+    )
+
+
+def _part(document: Any, name: str, read: Callable[[Any], T], keys: str = r"\S+") -> Mapping[str, T] | None:
+    return {_text(keys, key): read(value) for key, value in document[name].items()} if name in document else None
 
 
 def _text(pattern: str, value: str) -> str:

@@ -157,10 +157,12 @@ def _metadata_inside(web: Web, file: File) -> bytes:
             return content.read() if content else b""
     first = _whole(web, file.url, headers={"Range": "bytes=0-0"})
     size = first.headers.get("Content-Range", "").rpartition("/")[2]
+    if first.status != 200 and not size.isdigit():  # ranges are of no use without the size
+        first = _whole(web, file.url)
     if first.status == 200:  # the server ignores ranges, so this is all of it
         web.once(("hash", file.url), lambda: f"sha256:{first.sha256}")
     stream: IO[bytes] = (
-        first.body if first.status == 200 else io.BufferedReader(_Remote(web, file.url, int(size or 0)), _BLOCK)
+        first.body if first.status == 200 else io.BufferedReader(_Remote(web, file.url, int(size)), _BLOCK)
     )
     with stream, zipfile.ZipFile(stream) as wheel:
         return wheel.read(next(name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name)))

@@ -22,9 +22,10 @@ from .._catalog.model import Catalog
 from .._catalog.pins import LockedRow
 from .._errors import FactoryError, MachineError
 from .._plan.model import PlannedPackage, Row
+from .._requirements.model import holds_in_image
 from .._requirements.text import is_pypi, without_credentials
 from .._verify.guard_files import decide, empty_wheel
-from .listings import commit_of, streamed_hash
+from .listings import File, commit_of, requirements_of, streamed_hash
 from .matching import package_inputs
 from .web import Web
 from .wheels import Group, Lacking
@@ -32,7 +33,7 @@ from .wheels import Group, Lacking
 _SECONDS = 900
 _ADDRESS = re.compile(r"(git\+)?(https?://\S+)")
 _NETWORK = re.compile(
-    r"Failed to (fetch|download)|Request failed|error sending request|could not be queried|Git operation failed"
+    r"Failed to (fetch|download `)|Request failed|error sending request|could not be queried|Git operation failed"
 )
 Pins = dict[str, str]
 
@@ -104,7 +105,7 @@ class Resolver:
             def pinned(lines: Sequence[str]) -> Pins:
                 text = self._compile(folder, row, lines, "--constraints=exact.txt", "--format=pylock.toml")
                 return {
-                    each["name"]: self._pin(each)
+                    each["name"]: self._pin(each, lines)
                     for each in tomllib.loads(text).get("packages", [])
                     if each["name"] not in own
                 }
@@ -138,11 +139,23 @@ class Resolver:
                 if is_kept
                 else f"@ {url} {streamed_hash(self.web, url.partition('#')[0])}"
             )
+            if package.is_wheel:
+                asked = requirements_of(self.web, File(f"{facts.name}.whl", url.partition("#")[0], None, False))
+                requires += [
+                    str(each).partition(";")[0]
+                    for each in asked
+                    if holds_in_image(each.marker, row.resolved.python)
+                    and not self.catalog.rules.is_guarded(canonicalize_name(each.name))
+                ]
             return {facts.name: pin}, requires
-        if not package.index and not facts.names:
+        if not package.index_url and not facts.names:
             return {}, [package.requirement]
         group = Group(
-            self.web, self.catalog, package.index or row.resolved.release.url, not package.index, row.resolved.python
+            self.web,
+            self.catalog,
+            package.index_url or row.resolved.release.url,
+            not package.index_url,
+            row.resolved.python,
         )
         sets = facts.names or ((facts.name,),)
         names = next((each for each in sets if group.find(Requirement(each[0]))), sets[-1])
@@ -174,17 +187,18 @@ class Resolver:
         )
         if not (commit := next((each[1] for each in old if each), None) or commit_of(self.web, match[1], ref)):
             raise FactoryError(f"{match[1]} has no tag or branch {ref}. Give one that exists, or a full commit.")
-        pinned = f"git+{match[1]}@{commit}{fragment}"
-        self.web.once(("address", match[1], commit), lambda: pinned)
-        return line.replace(match[0], pinned)
+        return line.replace(match[0], f"git+{match[1]}@{commit}{fragment}")
 
-    def _pin(self, package: Any) -> str:
-        if git := package.get("vcs"):
-            url, commit = self.web.public(without_credentials(git["url"])), git["commit-id"]
-            folder = f"#subdirectory={git['subdirectory']}" if git.get("subdirectory") else ""
-            return f"@ {self.web.once(('address', url, commit), lambda: f'git+{url}@{commit}{folder}')}"
-        if archive := package.get("archive"):
-            files, start = [archive], f"@ {self.web.public(without_credentials(archive.get('url', '')))}"
+    def _pin(self, package: Any, lines: Sequence[str]) -> str:
+        if source := package.get("vcs") or package.get("archive"):
+            url, folder = self.web.public(without_credentials(source.get("url", ""))), source.get("subdirectory")
+            fragment = f"#subdirectory={folder}" if folder else ""
+            if "commit-id" in source:
+                start = f"git+{url}@{source['commit-id']}"
+                asked = re.findall(rf"{re.escape(start)}#\S+", "\n".join(lines))  # as _with_commit wrote it
+                same = (each for each in asked if re.findall("subdirectory=([^&]+)", each) == [folder] * bool(folder))
+                return f"@ {next(same, start + fragment)}"
+            files, start = [source], f"@ {url}{fragment}"
         else:
             files, start = package.get("wheels") or [package["sdist"]], f"=={package['version']}"
         hashes = [f"sha256:{each['hashes']['sha256']}" for each in files if each.get("hashes", {}).get("sha256")]

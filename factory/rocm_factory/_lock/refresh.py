@@ -7,10 +7,9 @@ from packaging.version import Version
 from .._catalog.listing import builds_in, named
 from .._catalog.model import Catalog
 from .._catalog.releases import Release
-from .._errors import MachineError
 from .listings import files_of, links
 from .web import Web, concurrently
-from .wheels import live_release
+from .wheels import Unlisted, live_release
 
 _OLDEST = Version("6")
 
@@ -55,10 +54,8 @@ def _files(web: Web, catalog: Catalog, release: Release) -> list[str] | str:
     members = ["torch", "torchvision", "torchaudio", *(catalog.names["triton"] if release.is_flat else ())]
     try:
         live = live_release(web, release, members)
-    except MachineError as error:
-        if "lists no wheels" not in str(error):
-            raise
-        live = None
+    except Unlisted as error:
+        return str(error)
     files = [
         name
         for name in (live.files if live else ())

@@ -16,14 +16,14 @@ from .._plan.model import Plan, Row
 from .._plan.rows import Asked, asked_cells, plan_matrix
 from .._render.places import base_images, mirrored_image
 from .._verify.findings import Finding, error, warning
+from .comparing import with_known_hashes
 from .listings import File, commit_of, files_of, streamed_hash
 from .matching import git_sources, package_inputs
 from .packages import Resolver
 from .web import Web, concurrently
-from .wheels import find_cell
+from .wheels import GONE, find_cell
 
 PARTS = ("wheels", "sources", "images", "packages")
-_GONE = "Run `rocm-factory lock --upgrade`, or use a mirror that still has it."
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Locker:
         kept = replace(old, **dict.fromkeys(parts)) if upgrade else old
         lock = old
         if "wheels" in parts or ("packages" in parts and old.wheels is None):
-            cells = concurrently(lambda each: self._cell(each, (kept.wheels or {}).get(each.id)), self._asked())
+            cells = concurrently(lambda each: self._cell(each, (old.wheels or {}).get(each.id), upgrade), self._asked())
             lock = replace(lock, wheels={each.id: cell for each, cell in zip(self._asked(), cells, strict=True)})
         if "sources" in parts:
             lock = replace(lock, sources=self._future_tags(kept.sources or {}))
@@ -56,7 +56,7 @@ class Locker:
             lock = replace(lock, images=dict(zip(names, digests, strict=True)))
         if "packages" in parts:
             lock = replace(lock, packages=self._packages(rows, kept, anew=False))
-        return lock
+        return with_known_hashes(lock, old)
 
     def plan(self, lock: Lock) -> Plan:
         plan, problems = plan_matrix(replace(self.catalog, lock=lock), self.matrix)
@@ -74,10 +74,10 @@ class Locker:
             findings += found
         for name, digest in (lock.images or {}).items() if "images" in parts else ():
             if not self._repository(name)[0].manifest(digest):
-                findings.append(error(f"{name}@{digest} is no longer in its registry.", _GONE))
+                findings.append(error(f"{name}@{digest} is no longer in its registry.", GONE))
         for name in (lock.sources or {}) if "sources" in parts else ():
             if not commit_of(self.web, *name.split()):
-                findings.append(error(f"{name} is no longer there.", _GONE))
+                findings.append(error(f"{name} is no longer there.", GONE))
         if "packages" in parts and lock.packages:
             # With the versions kept and the hashes taken afresh, any difference is a file that has gone or changed.
             rows = [row for row in self.plan(lock).rows if row.locked and row.locked.inputs == package_inputs(row)]
@@ -94,25 +94,25 @@ class Locker:
                 ):
                     (what, *hashes), (is_now, *others) = pin.split(" sha"), live.get(name, pin).split(" sha")
                     if what != is_now or (hashes and others and not set(hashes) & set(others)):
-                        findings.append(error(f"{name} {what.lstrip('=')} has gone or changed at its source.", _GONE))
+                        findings.append(error(f"{name} {what.lstrip('=')} has gone or changed at its source.", GONE))
         return list(dict.fromkeys(findings))
 
     def _asked(self) -> list[Asked]:
         return [each for block in self.matrix.blocks for each in asked_cells(self.catalog, block, self.matrix.exclude)]
 
-    def _cell(self, asked: Asked, old: LockedCell | None) -> LockedCell:
-        hashes = {name: digest for files in (old.groups if old else {}).values() for name, digest in files.items()}
-        if old and not old.absent and old.asked == asked.summary:
+    def _cell(self, asked: Asked, old: LockedCell | None, upgrade: bool) -> LockedCell:
+        kept = old.groups if old and not upgrade else {}
+        hashes = {name: digest for files in kept.values() for name, digest in files.items()}
+        if old and kept and old.asked == asked.summary:
             if not self.hash_all or all(hashes.values()):
                 return old
             cell, files = old, self._listed(asked, old)
         else:
-            keep = old.versions("torch").get("torch") if old else None
-            cell, files = find_cell(self.web, self.catalog, asked, keep)
+            cell, files = find_cell(self.web, self.catalog, asked, old, upgrade)
 
         def digest(name: str, given: str | None) -> str | None:
             if self.hash_all and name not in files and not hashes.get(name):
-                raise FactoryError(f"{name} is no longer at its source. {_GONE}")
+                raise FactoryError(f"{name} is no longer at its source. {GONE}")
             return hashes.get(name) or given or (streamed_hash(self.web, files[name].url) if self.hash_all else None)
 
         return replace(
@@ -136,7 +136,7 @@ class Locker:
         listed = self._listed(asked, cell)
         for name, digest in ((name, digest) for files in cell.groups.values() for name, digest in files.items()):
             if name not in listed:
-                yield error(f"{name} is no longer at its source.", _GONE)
+                yield error(f"{name} is no longer at its source.", GONE)
                 continue
             live = listed[name].hash or (streamed_hash(self.web, listed[name].url) if self.hash_all else None)
             if digest and live and live != digest:
@@ -187,28 +187,3 @@ class Locker:
             return dict(zip((row.id for row in rows), concurrently(pins, rows), strict=True))
         finally:
             resolver.stop()
-
-
-def differences(old: Lock, new: Lock) -> list[str]:
-    """In words, each once however many rows it is in."""
-
-    def flat(lock: Lock) -> dict[tuple[str, str], str]:
-        cells, rows = (lock.wheels or {}).items(), (lock.packages or {}).items()
-        return {
-            **{
-                (key, name): str(version)
-                for key, cell in cells
-                for group in cell.groups
-                for name, version in cell.versions(group).items()
-            },
-            **{
-                (key, name): pin.split(" sha")[0].lstrip("=")
-                for key, row in rows
-                for pins in row.groups.values()
-                for name, pin in pins.items()
-            },
-            **{("", name): value for part in (lock.sources, lock.images) for name, value in (part or {}).items()},
-        }
-
-    before = flat(old)
-    return sorted({f"{key[1]} {before[key]} -> {now}" for key, now in flat(new).items() if before.get(key, now) != now})

@@ -1,6 +1,6 @@
 """Finds a cell's files at its live source: torch, what its metadata asks for, and the companions that suit it."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from packaging.requirements import Requirement
@@ -11,7 +11,7 @@ from .._catalog.listing import Build, named, serves
 from .._catalog.model import Catalog
 from .._catalog.pins import LockedCell
 from .._catalog.releases import FAMILY, Release
-from .._errors import MachineError
+from .._errors import FactoryError, MachineError
 from .._plan.cells import release_for
 from .._plan.extensions import possible_wheels
 from .._plan.model import Refusal
@@ -23,10 +23,21 @@ from .listings import File, files_of, links, requirements_of
 from .web import Web
 
 _MOST_COMPANIONS_READ = 4
+GONE = "Run `rocm-factory lock --upgrade`, or use a mirror that still has it."
 
 
 class Lacking(Exception):
     """The source has no file for something that the cell needs."""
+
+
+class Unlisted(MachineError):
+    """A page that should list files does not, which is more likely a fault than a removal."""
+
+
+def _require_pages(web: Web, release: Release, names: Iterable[str]) -> None:
+    for name in () if release.is_flat else names:
+        if not files_of(web, release.url, False, name):
+            raise Unlisted(f"{release.url} lists no {name}, though it should. Check the mirror, or try again later.")
 
 
 def live_release(web: Web, release: Release, names: Sequence[str] = FAMILY) -> Release | None:
@@ -35,27 +46,35 @@ def live_release(web: Web, release: Release, names: Sequence[str] = FAMILY) -> R
     if pages[0] is None:
         return None
     if not pages[0] and not (release.is_flat and any(named(each.name) for each in links(web, release.url) or ())):
-        raise MachineError(f"{release.url} lists no wheels at all. Try again later, or use --mirror.")
+        raise Unlisted(f"{release.url} lists no wheels at all. Try again later, or use --mirror.")
+    _require_pages(web, release, sorted({build.name for build in release.builds} & set(names)))
     files = [each.name for page in pages for each in page or () if not each.is_yanked]
     return replace(release, files=files, complete=True)
 
 
-def find_cell(web: Web, catalog: Catalog, asked: Asked, keep: Version | None) -> tuple[LockedCell, dict[str, File]]:
-    """The cell, and its files by name. `keep` is the torch to stay with."""
-    cell = asked.cell
+def find_cell(
+    web: Web, catalog: Catalog, asked: Asked, old: LockedCell | None, upgrade: bool
+) -> tuple[LockedCell, dict[str, File]]:
+    """The cell, and its files by name. Short of an upgrade, it stays with the old cell's files."""
+    cell, had = asked.cell, old.versions("torch") if old else {}
+    kept = {name for files in old.groups.values() for name in files} if old and not upgrade else set()
+    keep = had.get("torch") if kept else None
     empty = LockedCell(asked.source, str(cell.rocm), cell.python, str(cell.torch), asked.summary)
     if isinstance(known := release_for(catalog, cell, asked.source), Refusal):
         return replace(empty, absent=" ".join(known.reasons)), {}
     if not (release := web.once(("release", known), lambda: live_release(web, known))):
-        if known.is_known or keep:
+        if known.is_known or had:
             raise MachineError(f"{known.url} is not there, though it should be. Check the mirror, or try again later.")
         return replace(empty, absent=f"{known.url} does not exist."), {}
+    _require_pages(web, release, (name for name in FAMILY if name in had))
     if isinstance(torches := choose_torch(catalog, release, cell.python, keep or cell.torch), Refusal):
+        if keep:
+            raise FactoryError(f"torch {keep} is no longer at its source. {GONE}")
         return replace(empty, absent=" ".join(torches.reasons)), {}
     reasons = []
     for torch in torches[:_MOST_COMPANIONS_READ]:  # a build whose own triton is missing gives way to the next
         try:
-            groups, builder = _groups(web, catalog, release, asked, torch)
+            groups, builder = _groups(web, catalog, release, asked, torch, kept)
         except Lacking as lack:
             reasons.append(str(lack))
             continue
@@ -72,18 +91,21 @@ def find_cell(web: Web, catalog: Catalog, asked: Asked, keep: Version | None) ->
 class Group:
     """Files from one source, with all that they ask of that source."""
 
-    def __init__(self, web: Web, catalog: Catalog, url: str, is_flat: bool, python: str) -> None:
+    def __init__(
+        self, web: Web, catalog: Catalog, url: str, is_flat: bool, python: str, kept: Collection[str] = ()
+    ) -> None:
         self.web, self.catalog, self.url, self.is_flat, self.python = web, catalog, url, is_flat, python
+        self.kept = kept
         self.files: dict[str, File] = {}
         self.from_pypi: set[str] = set()
         self._done: set[tuple[str, str]] = set()
 
     def find(self, requirement: Requirement) -> File | None:
-        """The newest version, and of its files a wheel. A yanked one only if it is pinned, as pip does."""
+        """A kept file, else the newest version's wheel. A yanked one only if it is pinned, as pip does."""
         name = canonicalize_name(requirement.name)
         is_pinned = any(each.operator == "==" and "*" not in each.version for each in requirement.specifier)
         fitting = [
-            (not version.is_prerelease, version, each.name.endswith(".whl"), each.name, each)
+            (each.name in self.kept, not version.is_prerelease, version, each.name.endswith(".whl"), each.name, each)
             for each in files_of(self.web, self.url, self.is_flat, name) or ()
             for _, version in filter(None, [named(each.name)])
             if serves(each.name, self.python)
@@ -127,13 +149,13 @@ def _extras(extras: Iterable[str]) -> str:
 
 
 def _groups(
-    web: Web, catalog: Catalog, release: Release, asked: Asked, torch: Build
+    web: Web, catalog: Catalog, release: Release, asked: Asked, torch: Build, kept: Collection[str]
 ) -> tuple[dict[str, Group], str | None]:
     python = asked.cell.python
     devices = _extras([f"device-{gpu}" for gpu in asked.needs.gpus if release.is_per_gpu])
 
     def with_torch(python: str) -> Group:
-        group = Group(web, catalog, release.url, release.is_flat, python)
+        group = Group(web, catalog, release.url, release.is_flat, python, kept)
         group.add(Requirement(f"torch{devices}=={torch.version}"))
         return group
 
@@ -147,12 +169,14 @@ def _groups(
         groups["compiler"].add(Requirement(f"rocm-sdk-devel=={version}"), follow=False)
     builder = None
     for request in asked.needs.extensions:
-        facts, group = catalog.extensions[request.name], Group(web, catalog, release.url, release.is_flat, python)
+        facts = catalog.extensions[request.name]
+        group = Group(web, catalog, release.url, release.is_flat, python, kept)
         wheels = list(map(Requirement, possible_wheels(facts, request, release, torch.version.base_version)))
         if wheels and all((file := group.find(each)) and file.name.endswith(".whl") for each in wheels):
             for each in wheels:
                 group.add(each, follow=False)
             groups[facts.name] = group
+            continue
         for other in builder_pythons(catalog, torch.pythons) if facts.any_python and not builder else ():
             try:
                 groups |= {"builder": with_torch(other)} if other != python else {}
@@ -165,7 +189,9 @@ def _groups(
 
 def _companion(group: Group, builds: Sequence[Build], torch: Build, release: Release) -> Build | None:
     """The first whose own metadata accepts this torch; failing that, the first that goes with it by version."""
+    kept = set(map(named, group.kept))
     fitting = [build for build in builds if group.python in build.pythons]
+    fitting.sort(key=lambda build: (build.name, build.version) not in kept)
     if builds and not fitting:
         raise Lacking(f"{release.url} has no {builds[0].name} {builds[0].version.public} for Python {group.python}.")
     spellings = (torch.version, Version(str(torch.version).replace(".lw", "")))

@@ -2,13 +2,15 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from packaging.version import Version
 
-from .._catalog.model import OptionValue
+from .._catalog.model import NOTHING, OptionValue
 from .._errors import InputError
-from .._requirements.model import Declared
+
+if TYPE_CHECKING:
+    from .._requirements.model import Declared
 
 FLAVORS = ("runtime", "ci", "dev")
 
@@ -22,8 +24,7 @@ NIGHTLY: Version = _Nightly("9999.dev0")
 """`torch: nightly`, the newest that the source has."""
 
 
-@dataclass(frozen=True, order=True)
-class Problem:
+class Problem(NamedTuple):
     line: int
     text: str
 
@@ -33,8 +34,7 @@ class MatrixError(InputError):
         super().__init__("\n".join(f"{filename}:{p.line}: {p.text}" for p in sorted(set(problems))))
 
 
-@dataclass(frozen=True)
-class ExtensionRequest:
+class ExtensionRequest(NamedTuple):
     name: str
     version: str | None = None
     repo: str | None = None
@@ -43,8 +43,7 @@ class ExtensionRequest:
     options: tuple[tuple[str, OptionValue], ...] = ()
 
 
-@dataclass(frozen=True)
-class PackageRequest:
+class PackageRequest(NamedTuple):
     """A requirement that the catalog knows to need care."""
 
     name: str
@@ -54,8 +53,7 @@ class PackageRequest:
     only_fallback: bool = False
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(NamedTuple):
     """What a block asks of each of its cells, as far as it decides whether the cell can work."""
 
     gpus: tuple[str, ...] = ()
@@ -64,8 +62,7 @@ class Needs:
     packages: tuple[PackageRequest, ...] = ()
 
 
-@dataclass(frozen=True)
-class Fragment:
+class Fragment(NamedTuple):
     """A user's own Dockerfile steps."""
 
     path: str
@@ -76,16 +73,15 @@ class Fragment:
     """Patterns of what it takes from the build context."""
 
 
-@dataclass(frozen=True)
-class Additions:
+class Additions(NamedTuple):
     """What a block adds to its images."""
 
     packages: tuple[str, ...] = ()
-    requirements: Mapping[str, tuple[Declared, ...]] = field(default_factory=dict)
+    requirements: Mapping[str, "tuple[Declared, ...]"] = NOTHING
     """The row's requirements files, as they read for each of the block's Pythons."""
     allow: tuple[str, ...] = ()
     apt: tuple[str, ...] = ()
-    env: Mapping[str, str] = field(default_factory=dict)
+    env: Mapping[str, str] = NOTHING
     base: str | None = None
     runtime_base: str | None = None
     before: Fragment | None = None
@@ -94,12 +90,15 @@ class Additions:
     prune: bool = True
 
     @property
+    def asks_pip(self) -> bool:
+        return bool(self.packages) or any(self.requirements.values())
+
+    @property
     def sources(self) -> tuple[str, ...]:
         return tuple(source for steps in (self.before, self.after) if steps for source in steps.sources)
 
 
-@dataclass(frozen=True)
-class Cell:
+class Cell(NamedTuple):
     rocm: Version
     python: str
     torch: Version
@@ -113,19 +112,17 @@ class Cell:
         return f"ROCm {self.rocm} / Python {self.python} / torch {self.torch}"
 
 
-@dataclass(frozen=True)
-class Block:
+class Block(NamedTuple):
     line: int
     rocm: tuple[Version, ...]
     python: tuple[str, ...]
     torch: tuple[Version, ...]
     name: str | None = None
     needs: Needs = Needs()
-    additions: Additions = field(default_factory=Additions)
+    additions: Additions = Additions()
 
 
-@dataclass(frozen=True)
-class Exclusion:
+class Exclusion(NamedTuple):
     """Empty fields match everything."""
 
     rocm: frozenset[Version] = frozenset()
@@ -135,8 +132,7 @@ class Exclusion:
     source: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class Outputs:
+class Outputs(NamedTuple):
     images: str = "images"
     devcontainer: str | None = ".devcontainer"
     hosts: tuple[str, ...] = ("linux",)
@@ -144,8 +140,7 @@ class Outputs:
     gitlab: str | None = None
 
 
-@dataclass(frozen=True)
-class Ci:
+class Ci(NamedTuple):
     install: str = ""
     branch: str = "main"
     runner: tuple[str, ...] = ()
@@ -161,8 +156,8 @@ class Matrix:
     mirrors: Mapping[str, str] = field(default_factory=dict)
     prebuilt: bool = False
     devcontainer: Mapping[str, Any] = field(default_factory=dict)
-    outputs: Outputs = Outputs()
-    ci: Ci = Ci()
+    outputs: Outputs = field(default_factory=Outputs)
+    ci: Ci = field(default_factory=Ci)
 
 
 def has_registry(image: str) -> bool:

@@ -2,16 +2,18 @@
 
 from functools import cache, partial
 from math import prod
+from typing import TYPE_CHECKING
 
 from .._catalog.model import Catalog, Option, OptionValue
 from .._errors import shown
-from .._requirements.model import Declared, ReadFile
 from . import values
-from .fragments import fragment
 from .model import Additions, Block, Exclusion, ExtensionRequest, Fragment, Matrix, Needs, Problem, has_registry
 from .settings import read_ci, read_devcontainer, read_outputs
 from .tree import Node, Unreadable, decode, parse
 from .walker import TooManyProblems, Walker, items
+
+if TYPE_CHECKING:
+    from .._requirements.model import Declared, ReadFile
 
 FORMAT_VERSION = "1"
 MAX_CELLS = 10_000
@@ -38,7 +40,7 @@ _BLOCK_KEYS = (
 )
 
 
-def read_matrix(data: bytes, catalog: Catalog, read_file: ReadFile) -> tuple[Matrix, list[Problem]]:
+def read_matrix(data: bytes, catalog: Catalog, read_file: "ReadFile") -> tuple[Matrix, list[Problem]]:
     """The matrix without its faulty blocks, and all the problems found."""
     reader = _Reader(catalog, read_file)
     try:
@@ -50,7 +52,7 @@ def read_matrix(data: bytes, catalog: Catalog, read_file: ReadFile) -> tuple[Mat
 
 
 class _Reader(Walker):
-    def __init__(self, catalog: Catalog, read_file: ReadFile) -> None:
+    def __init__(self, catalog: Catalog, read_file: "ReadFile") -> None:
         super().__init__()
         self.catalog = catalog
         self.read_file = read_file
@@ -87,7 +89,7 @@ class _Reader(Walker):
         matrix = Matrix(
             blocks=tuple(filter(None, (self.block(node, keys) for node, keys in keyed))),
             exclude=tuple(filter(None, map(self.exclusion, excluded))),
-            image=self.one(top.get("image"), "image", values.repository) or Matrix.image,
+            image=self.one(top.get("image"), "image", values.repository) or Matrix().image,
             mirrors=self.mirrors(top.get("mirrors")),
             prebuilt=bool(self.one(top.get("prebuilt"), "prebuilt", values.flag)),
             devcontainer=read_devcontainer(self, top.get("devcontainer")),
@@ -185,14 +187,16 @@ class _Reader(Walker):
         return env
 
     def _fragment(self, text: str) -> Fragment:
+        from .fragments import fragment
+
         path = values.relative_path(text)
         try:
             return fragment(path, decode(self.read_file(path)))
         except Unreadable as error:
             raise ValueError(f"{path}:{error.problem.line}: {error.problem.text}") from None
 
-    def _declared(self, python: str, text: str) -> Declared:
-        from .._requirements import read_declared
+    def _declared(self, python: str, text: str) -> "Declared":
+        from .._requirements.reading import read_declared
 
         return read_declared(values.relative_path(text), self.read_file, python)
 

@@ -7,13 +7,11 @@ import re
 from collections.abc import Callable, Collection
 from pathlib import PurePosixPath
 
-from packaging.requirements import InvalidRequirement, Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from .._catalog.model import Catalog, gpu_key
 from .._errors import near_match, shown, suggestion
-from .._verify.devices import overridden_target
+from .._verify.rules import canonical
 from .model import NIGHTLY
 
 SOURCES = ("radeon", "pytorch", "rocm-sdk")
@@ -63,10 +61,10 @@ def torch(text: str) -> Version:
 
 
 def one_of(choices: Collection[str], kind: str) -> Callable[[str], str]:
-    by_key = {canonicalize_name(choice): choice for choice in choices}
+    by_key = {canonical(choice): choice for choice in choices}
 
     def convert(text: str) -> str:
-        if (key := canonicalize_name(text.replace(" ", "-"))) not in by_key:
+        if (key := canonical(text.replace(" ", "-"))) not in by_key:
             raise ValueError(f"unknown {kind} {shown(text)}. {suggestion(text.lower(), choices)}")
         return by_key[key]
 
@@ -84,7 +82,7 @@ def gpu(catalog: Catalog, text: str) -> str:
 
 
 def extension(catalog: Catalog, text: str) -> str:
-    if package := catalog.package_named(canonicalize_name(text)):
+    if package := catalog.package_named(canonical(text)):
         raise ValueError(f"{package.name} is not an extension. Move it to the `packages` key.")
     return one_of(catalog.extensions, "extension")(text)
 
@@ -190,6 +188,8 @@ def env_name(text: str) -> str:
 
 
 def env_value(variable: str, text: str) -> str:
+    from .._verify.devices import overridden_target
+
     _refuse_credentials(text)
     if not text.isprintable() or len(text) > 8000:
         raise ValueError(f"{shown(text)} is not one line of printable text. Put such a value in a file.")
@@ -199,10 +199,12 @@ def env_value(variable: str, text: str) -> str:
 
 
 def package_name(text: str) -> str:
-    return canonicalize_name(_matching(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, "a package's name. Give no version"))
+    return canonical(_matching(r"[A-Za-z0-9]([\w.-]*[A-Za-z0-9])?", text, "a package's name. Give no version"))
 
 
 def requirement(catalog: Catalog, text: str) -> str:
+    from packaging.requirements import InvalidRequirement, Requirement
+
     _refuse_credentials(text)
     if re.match(r"(-r|--requirement)\b", text):
         raise ValueError(f"{shown(text)} names a file. Put its path under the `requirements` key.")
@@ -215,9 +217,9 @@ def requirement(catalog: Catalog, text: str) -> str:
     if parsed.url:
         pattern = r"(git\+)?https?://[\w.~%+/:@#=&-]+"
         _matching(pattern, parsed.url, "a download address. Use https:// or git+https://, with no query")
-    package = parsed.name = canonicalize_name(parsed.name)
+    package = parsed.name = canonical(parsed.name)
     family = [each for names in catalog.names.values() for each in names]
-    extensions = {str(canonicalize_name(each)): each for each in catalog.extensions}
+    extensions = {canonical(each): each for each in catalog.extensions}
     if package in family:
         raise ValueError(
             f"{package} comes with the row's torch. Remove it, and choose the version with the `torch` key."

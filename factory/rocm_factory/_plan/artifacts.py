@@ -1,11 +1,14 @@
 """What a row compiles, and on which Python, so that rows which need the same thing share it."""
 
+import re
 from collections.abc import Collection
 from dataclasses import dataclass
 
 from .._catalog.model import Catalog
 from .model import PlannedExtension, PlannedPackage, Refusal, Row
 from .wheels import builder_pythons, choose_wheels
+
+_COMMIT = re.compile("[0-9a-f]{40}")
 
 
 @dataclass(frozen=True)
@@ -22,6 +25,17 @@ class Artifact:
     def stage(self) -> str:
         """The Dockerfile's stage that holds only the result, which a ready-made image can stand for."""
         return f"{self.name}-built"
+
+    def moving_source(self, row: Row) -> str | None:
+        """What it is built from, if that name may stand for other code by now."""
+        part = self.part
+        if isinstance(part, PlannedExtension):
+            is_fixed = (
+                part.commit or _COMMIT.search(part.ref) or any(part.ref == each.ref for each in part.facts.versions)
+            )
+            return None if is_fixed else f"{part.ref} of {part.repo}"
+        exact = _COMMIT.search(part.url) if part.url else re.fullmatch(r"==[\w.+!]+", part.specifier)
+        return None if exact or row.locked else part.requirement
 
 
 def artifacts(catalog: Catalog, row: Row, flavors: Collection[str] = ("runtime", "ci")) -> list[Artifact]:

@@ -13,7 +13,6 @@ from .._matrix.model import NIGHTLY, Cell, Needs
 from .extensions import extension_gpus, plan_extension
 from .gpus import judge_gpu, official_gpus, sources_for
 from .model import PlannedExtension, PlannedPackage, Refusal, Remarks, Resolved, WheelSet, impossible, unknown
-from .packages import plan_package
 from .wheels import ASK_LOCK, choose_wheels, locked_wheels, matches, usable_builds
 
 
@@ -36,9 +35,10 @@ def resolve(catalog: Catalog, cell: Cell, needs: Needs, cell_id: str | None = No
             parts.append(targets)
         elif torch and isinstance(release, Release):
             parts.append(plan_extension(catalog, request, release, torch, targets, gpus, locked))
-    parts += [
-        plan_package(catalog, each, source, cell, torch, gpus, bool(needs.gpus)) for each in needs.packages if gpus
-    ]
+    for wanted in needs.packages if gpus else ():
+        from .packages import plan_package
+
+        parts.append(plan_package(catalog, wanted, source, cell, torch, gpus, bool(needs.gpus)))
 
     refusals = [part for part in parts if isinstance(part, Refusal)]
     if refusals or isinstance(wheels, Refusal) or isinstance(release, Refusal):

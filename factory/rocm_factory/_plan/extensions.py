@@ -1,12 +1,11 @@
 """Picks an extension's version, GPUs and origin. What differs between extensions is in the catalog."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from .._catalog.model import Catalog, Delegate, Extension, ExtensionVersion
+from .._catalog.model import Catalog, Delegate, Extension, ExtensionVersion, OptionValue
 from .._catalog.pins import LockedCell
 from .._catalog.releases import Release, short
 from .._matrix.model import ExtensionRequest
@@ -47,7 +46,7 @@ def plan_extension(
     if isinstance(planned, Refusal) or not (left_out := [gpu for gpu in row_gpus if gpu not in planned.gpus]):
         return planned
     note = f"{facts.name} is built for {', '.join(planned.gpus)}; left out: {', '.join(left_out)}."
-    return replace(planned, remarks=Remarks((note,)) + planned.remarks)
+    return planned._replace(remarks=Remarks((note,)) + planned.remarks)
 
 
 def possible_wheels(facts: Extension, request: ExtensionRequest, release: Release, torch: str) -> tuple[str, ...]:
@@ -101,7 +100,9 @@ def _own_kernels(
         doubts = [f"Upstream builds this {facts.name} wheel, but the catalog has not seen it. {ASK_LOCK}"]
         doubts *= not locked and not entry.wheel_seen
     # The catalog's pins describe upstream's commit, so they do not carry over to another one.
-    pins = {} if request.ref else entry.options
+    pins: Mapping[str, OptionValue] = entry.options
+    if request.ref:  # nor does its version, which says whether one wheel serves every Python
+        pins = {"per_python": True} if facts.any_python and not request.version else {}
     repo, ref = request.repo or entry.repo or facts.repo, request.ref or entry.ref
     return PlannedExtension(
         facts,

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from packaging.version import Version
 
@@ -12,8 +12,7 @@ from .._catalog.releases import Release
 from .._matrix.model import Additions, Cell, Matrix
 
 
-@dataclass(frozen=True)
-class Refusal:
+class Refusal(NamedTuple):
     """Why a cell, or one part of it, makes no row."""
 
     verdict: Literal["impossible", "unknown"]
@@ -42,8 +41,7 @@ class Remarks:
         return Remarks(self.notes + other.notes, self.doubts + other.doubts)
 
 
-@dataclass(frozen=True)
-class WheelSet:
+class WheelSet(NamedTuple):
     torch: Version
     versions: Mapping[str, str]
     """By distribution. Unless the catalog or a lock names triton and the SDK's packages, torch's metadata does."""
@@ -52,8 +50,7 @@ class WheelSet:
     remarks: Remarks
 
 
-@dataclass(frozen=True)
-class PlannedExtension:
+class PlannedExtension(NamedTuple):
     facts: Extension
     version: str
     repo: str
@@ -85,13 +82,12 @@ class PlannedExtension:
         return bool(since) and Version(self.version) >= Version(since or "") and not self.options.get("per_python")
 
 
-@dataclass(frozen=True)
-class PlannedPackage:
+class PlannedPackage(NamedTuple):
     facts: Package
     requirement: str
     specifier: str
     url: str | None
-    index: str | None
+    index_url: str | None
     gpus: tuple[str, ...]
     """Those that its own kernels are for."""
     env: Mapping[str, str]
@@ -105,9 +101,17 @@ class PlannedPackage:
     def compiles(self) -> bool:
         return bool(self.facts.cost and self.gpus)
 
+    @property
+    def is_wheel(self) -> bool:
+        return (self.url or "").partition("#")[0].endswith(".whl")
 
-@dataclass(frozen=True)
-class Installs:
+    @property
+    def has_known_requirements(self) -> bool:
+        """Those of other source can be read only by building it."""
+        return not self.url or self.is_wheel or bool(self.facts.requires or self.facts.no_deps)
+
+
+class Installs(NamedTuple):
     """What pip is asked for once the guard is on."""
 
     words: tuple[str, ...] = ()
@@ -118,8 +122,7 @@ class Installs:
     notes: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
-class Resolved:
+class Resolved(NamedTuple):
     """A cell that can work."""
 
     release: Release
@@ -150,8 +153,7 @@ class Resolved:
         return [*self.remarks.doubts, *self.remarks.notes]
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     id: str
     resolved: Resolved
     additions: Additions
@@ -203,8 +205,7 @@ class Plan:
         return f"{self.matrix.image}:{row.id}-{flavor}"
 
 
-@dataclass(frozen=True)
-class Skipped:
+class Skipped(NamedTuple):
     id: str
     """The id that it would have had, with torch as it was asked for."""
     cell: Cell

@@ -112,7 +112,7 @@ def plan_package(
         requirement=f"{name} @ {request.url}" if request.url else name + (request.specifier or default),
         specifier=request.specifier,
         url=request.url,
-        index=facts.indexes.get(str(cell.rocm), facts.indexes.get("default")),
+        index_url=facts.indexes.get(str(cell.rocm), facts.indexes.get("default")),
         gpus=gpus,
         env=env | (dict(facts.fallback_env) if others else {}),
         remarks=Remarks(tuple(notes), tuple(_doubts(facts, cell.rocm, torch, gpus))),

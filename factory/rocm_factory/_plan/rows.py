@@ -1,7 +1,6 @@
 """Expands a matrix into rows and skipped cells, and selects among them."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from fnmatch import fnmatchcase
 from itertools import product
 from typing import NamedTuple
@@ -10,10 +9,9 @@ from packaging.version import Version
 
 from .._catalog.model import Catalog
 from .._errors import InputError, near_match, shown
-from .._matrix.model import Block, Cell, Exclusion, Matrix, Needs, Problem
+from .._matrix.model import Additions, Block, Cell, Exclusion, Matrix, Needs, Problem
 from .cells import nearest, resolve
-from .model import Plan, Refusal, Row, Skipped
-from .packages import package_requests, plan_installs
+from .model import Installs, Plan, Refusal, Resolved, Row, Skipped
 
 
 def plan_matrix(catalog: Catalog, matrix: Matrix) -> tuple[Plan, list[Problem]]:
@@ -60,11 +58,13 @@ class Asked(NamedTuple):
 
 
 def asked_cells(catalog: Catalog, block: Block, exclusions: Sequence[Exclusion]) -> Iterator[Asked]:
-    additions, needs = block.additions, {}
-    for python in block.python:
+    additions, needs = block.additions, dict.fromkeys(block.python, block.needs)
+    for python in block.python if additions.asks_pip else ():
+        from .packages import package_requests
+
         files = additions.requirements.get(python, ())
         requests = package_requests(catalog, additions.packages, files, python, additions.env.items())
-        needs[python] = replace(block.needs, packages=requests)
+        needs[python] = block.needs._replace(packages=requests)
     for cell in (Cell(*versions) for versions in product(block.rocm, block.python, block.torch)):
         source = block.needs.source or catalog.default_source(cell.rocm)
         if not _is_excluded(exclusions, cell, cell.torch, block.name, source):
@@ -84,9 +84,17 @@ def _expand(catalog: Catalog, block: Block, exclusions: Sequence[Exclusion]) -> 
             skipped.append(Skipped(skipped_id, cell, result, nearest(catalog, cell, needs)))
         elif not _is_excluded(exclusions, cell, result.wheels.torch, block.name, source):
             row_id = _id(catalog, cell, result.wheels.torch.public, source, block)
-            installs, pins = plan_installs(catalog, block.additions, result), (catalog.lock.packages or {}).get(row_id)
+            installs, pins = _installs(catalog, block.additions, result), (catalog.lock.packages or {}).get(row_id)
             rows.append(Row(row_id, result, block.additions, installs, asked_id, pins))
     return rows, skipped
+
+
+def _installs(catalog: Catalog, additions: Additions, resolved: Resolved) -> Installs:
+    if not additions.asks_pip and not resolved.locked:
+        return Installs()
+    from .packages import plan_installs  # parsing requirements is a good part of a command's start-up
+
+    return plan_installs(catalog, additions, resolved)
 
 
 def _is_excluded(exclusions: Sequence[Exclusion], cell: Cell, torch: Version, name: str | None, source: str) -> bool:

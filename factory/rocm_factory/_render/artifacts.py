@@ -11,34 +11,33 @@ from .._plan.artifacts import Artifact, artifacts
 from .._plan.model import PlannedExtension, Row
 from .._shipped import shipped
 from .places import base_images
-from .stacks import locked_pins, sdk_stack, torch_stack
 
 _SHARED_RECIPES = ("macros.j2", "stages/toolchain.j2", "stages/wheels.j2", "bin/ck-operators", "bin/fetch-source")
+_WHERE_TO_BUILD = ("from_source", "per_python")
 
 
 def artifact_id(catalog: Catalog, row: Row, artifact: Artifact) -> str:
     """Mirrors are left out: they serve the same files. So are the checks, which do not change what is built."""
     resolved, part, before = row.resolved, artifact.part, row.additions.before
     if isinstance(part, PlannedExtension):
-        own: list[object] = [part.version, part.repo, part.commit or part.ref, part.folders, part.options]
+        options = {
+            key: sorted(value) if isinstance(value, tuple | list) else value
+            for key, value in part.options.items()
+            if key not in _WHERE_TO_BUILD
+        }
+        own: list[object] = [part.version, part.repo, part.commit or part.ref, part.folders, options]
         recipe = f"extensions/{part.facts.name}.j2"
     else:
         own = [part.requirement, row.locked and row.locked.groups.get(part.facts.name)]
         recipe = f"packages/{part.template}.j2"
-    stack = (
-        torch_stack(row, artifact.python)
-        if artifact.python
-        else sdk_stack(catalog, row)
-        if resolved.release.sdk_url
-        else None
-    )
     inputs = [
         *(_recipe(name) for name in (recipe, *_SHARED_RECIPES)),
         base_images(catalog, row)["base"],
         before and before.text,
-        stack and [stack.python, stack.pins],
-        locked_pins(row, "compiler"),
-        part.gpus,
+        str(resolved.release.version),
+        sorted(resolved.locked.groups.get("compiler", ())) if resolved.locked else [],
+        artifact.python and [artifact.python, resolved.source, str(resolved.wheels.torch)],
+        sorted(part.gpus),
         own,
     ]
     return f"{artifact.name}-{hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]}"

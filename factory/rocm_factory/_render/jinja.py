@@ -1,5 +1,6 @@
 """The templates, and the filters that keep a value a value."""
 
+import contextlib
 import json
 import re
 import shlex
@@ -7,8 +8,25 @@ import textwrap
 from functools import cache
 
 import jinja2
+from jinja2.bccache import Bucket
 
+from .. import __version__
+from .._cache import cache_folder
 from .._shipped import shipped
+
+
+class _Compiled(jinja2.FileSystemBytecodeCache):
+    """Jinja itself passes over an entry whose template has changed. A damaged entry or a full disk is no matter."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        try:
+            super().load_bytecode(bucket)
+        except Exception:  # unpickling can raise anything
+            bucket.reset()
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with contextlib.suppress(OSError):
+            super().dump_bytecode(bucket)
 
 
 def template(name: str) -> jinja2.Template:
@@ -23,6 +41,7 @@ def _environment(for_workflows: bool) -> jinja2.Environment:
         trim_blocks=True,
         keep_trailing_newline=True,
         auto_reload=False,
+        bytecode_cache=_Compiled(folder) if (folder := cache_folder("templates", __version__)) else None,
         # GitHub's own expressions use {{ }}.
         variable_start_string="[=" if for_workflows else "{{",
         variable_end_string="=]" if for_workflows else "}}",

@@ -13,6 +13,7 @@ _TENSILE = re.compile(r"/(?:rocblas|hipblaslt|hipsparselt)/(?:[\d.]+/)?library/(
 _ONE_TARGET = re.compile(r"/(libMIOpenCK\w*_gfx[^/]*\.so[.\d]*|rocfft_kernel_cache_gfx\w+\.db|\.kpack/[^/]+\.kpack)$")
 _MIOPEN = re.compile(r"/miopen/db/(gfx[^/]+)$")
 _AOTRITON = re.compile(r"/aotriton\.images/amd-(gfx[0-9a-fx]+)/")
+_ARCHIVE = re.compile(r"/site-packages/(torch/lib/[^/]+|_rocm_sdk_\w+/.+)\.a$")
 # gfx1250v0 is a revision of gfx1250. gfx11-generic gives gfx11, which is no target, so its files stay.
 _TARGET = re.compile(r"(?<![a-z0-9])gfx[0-9a-f]+(?=v\d|[^a-z0-9]|$)")
 
@@ -32,7 +33,7 @@ def owners(path: str, known: Collection[str]) -> set[str]:
 
 def is_needless(path: str, keep: Collection[str] | None, known: Collection[str]) -> bool:
     """For a runtime image. With no `keep`, every GPU's files stay."""
-    if re.search(r"/site-packages/torch/lib/[^/]+\.a$", path):
+    if _ARCHIVE.search(path) and "/lib/clang/" not in path:  # the compiler links those into every program
         return True
     targets = owners(path, known)
     return keep is not None and bool(targets) and targets.isdisjoint(keep)

@@ -74,7 +74,11 @@ def test_four_pythons_and_two_torches_compile_three_things(matrix):
     [
         ("%s", ", packages: six, apt: sl, env: {A: b}, name: x, prune: no", []),
         ("[3.10, 3.11, 3.12, 3.13]", "3.10", []),
+        ("[xformers,", "[xformers: {from_source: true},", []),
+        ("composable_kernel]", "composable_kernel: {dtypes: [bf16, fp16]}]", []),
         ("torch: 2.10", "torch: 2.9.1", ["xformers"]),
+        ("[xformers,", "[xformers: {ref: main},", ["xformers"] * 4),
+        ("[xformers,", "[xformers: {ref: main, version: 0.0.35},", ["xformers"]),
         ("[xformers,", "[xformers: {version: 0.0.34},", ["xformers"]),
         ("composable_kernel]", "composable_kernel: {dtypes: fp16}]", ["composable-kernel"]),
         ("gfx942", "gfx90a", ["composable-kernel", "xformers"]),
@@ -88,3 +92,8 @@ def test_an_artifacts_id_follows_what_affects_it_and_nothing_else(matrix, old, n
         matrix, "mirrors: {pypi: 'https://m.example'}\nmatrix: " + BLOCK.replace(old, new).replace("%s", "")
     )
     assert [each.rpartition("-")[0] for each in after if each not in before] == changed
+
+
+def test_a_gpu_that_an_extension_leaves_out_does_not_change_its_artifact(matrix):
+    text = "matrix: {rocm: 10.1, python: 3.12, torch: 2.14, gpus: [%s], extensions: {xformers: {version: 0.0.35}}}"
+    assert artifact_ids(matrix, text % "gfx942") == artifact_ids(matrix, text % "gfx942, gfx1100") != []
