@@ -4,8 +4,7 @@
 # ROCm 10.1.0, Python 3.12, torch 2.14.0+rocm10.1.0
 # GPUs: gfx1103 gfx1150 gfx1151
 # Verdict: untested
-# - Upstream plans these wheels, but the catalog has not seen the file of torchvision. `rocm-factory lock` can find
-#   out.
+# - Upstream plans these wheels, but the catalog has not seen torchvision. `rocm-factory lock` can find out.
 # - AMD does not officially support gfx1103 (Radeon 780M), and warns that its device packages may not work.
 # - AMD does not officially support gfx1150 (Ryzen AI 9 HX 375), and warns that its device packages may not work.
 # - AMD does not officially support gfx1151 (Ryzen AI Max+ 395), and warns that its device packages may not work.
@@ -20,6 +19,7 @@ ARG MIRRORS=""
 FROM mambaorg/micromamba:2.3.3 AS micromamba
 
 
+# This ROCm comes later, as Python packages.
 FROM ubuntu:24.04 AS rocm
 ARG MIRRORS
 ENV PATH=/opt/venv/bin:/opt/rocm/bin:/opt/rocm-factory/bin:$PATH \
@@ -69,7 +69,7 @@ FROM wheels-3.12 AS torch
 ARG MIRRORS
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     online pip install --no-cache-dir numpy pillow
-# The companions' own requirements cannot replace torch.
+# Installed apart, so that their own requirements cannot replace torch.
 ARG TORCH_INDEX=https://stable.repo.amd.com/rocm/whl-next/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=cache,id=rocm-factory-pip,target=/var/cache/pip \
@@ -91,6 +91,7 @@ RUN rocm-verify torch --hip 7.16.26385 --per-gpu --gpus gfx1103,gfx1150,gfx1151 
 # The Python environment that all three flavors get.
 FROM torch AS environment
 ARG MIRRORS
+# Without this, packages that use tvm_ffi would load, or compile, a CUDA helper for torch.
 ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
 # From here on, an install that would replace a ROCm build or add a CUDA one stops before it changes anything.
 COPY --chmod=755 images/_factory/bin/rocm-guard images/_factory/bin/rocm-factory /opt/rocm-factory/bin/
@@ -109,11 +110,13 @@ COPY --chmod=755 images/_factory/verify /opt/rocm-factory/verify
 COPY --chmod=644 images/_factory/rules.json /opt/rocm-factory/
 
 
+# Python and torch alone, so that a change of packages leaves this large layer as it is.
 FROM wheels-3.12 AS runtime-torch
 RUN --mount=type=bind,from=pruner,source=/opt/rocm-factory,target=/opt/rocm-factory \
     rocm-prune --keep gfx1103,gfx1150,gfx1151 drop /opt/venv
 
 
+# Which apt packages those parts link to.
 FROM environment AS runtime-packages
 COPY --chmod=755 images/_factory/bin/system-packages /opt/rocm-factory/bin/
 RUN system-packages > /system-packages.txt
@@ -127,7 +130,7 @@ ENV PATH=/opt/venv/bin:/opt/rocm/bin:/opt/rocm-factory/bin:$PATH \
     LANG=C.UTF-8
 COPY --chmod=755 images/_factory/bin/online images/_factory/bin/apt-install /opt/rocm-factory/bin/
 # Triton and MIOpen compile on first use, so they need gcc and the C++ headers.
-# A plain system has no CA certificates yet, so an HTTPS mirror needs those of the other base.
+# A plain system has no CA certificates yet, so an HTTPS mirror needs those of the toolchain stage.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=toolchain,source=/etc/ssl/certs/ca-certificates.crt,target=/run/base-ca.crt \
     online apt-install ca-certificates g++
@@ -136,6 +139,7 @@ COPY --from=runtime-torch /opt/venv /opt/venv
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
     online xargs --arg-file /run/system-packages.txt apt-install
+# Without this, packages that use tvm_ffi would load, or compile, a CUDA helper for torch.
 ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
 # The rest of the environment, as a small layer over torch's.
 COPY --from=environment /opt/rocm-factory /opt/rocm-factory
@@ -158,10 +162,12 @@ COPY --chmod=644 images/rocm10.1.0-py3.12-torch2.14.0-apu/plan.json /opt/rocm-fa
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
 
 
+# What ci and dev share.
 FROM environment AS tools
 ARG MIRRORS
 ENV HIP_PLATFORM="amd" \
     PYTORCH_ROCM_ARCH="gfx1103;gfx1150;gfx1151"
+# The SDK's compiler and headers come packed. `rocm-sdk init` unpacks them.
 ARG SDK_INDEX=https://stable.repo.amd.com/rocm/whl-next/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=cache,id=rocm-factory-pip,target=/var/cache/pip \

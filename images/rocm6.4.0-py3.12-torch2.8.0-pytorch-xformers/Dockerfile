@@ -4,8 +4,8 @@
 # ROCm 6.4.0, Python 3.12, torch 2.8.0+rocm6.4
 # GPUs: gfx90a gfx942
 # Verdict: untested
-# - Upstream plans these wheels, but the catalog has not seen the file of torch, torchvision, torchaudio. `rocm-
-#   factory lock` can find out.
+# - Upstream plans these wheels, but the catalog has not seen torch, torchvision, torchaudio. `rocm-factory lock`
+#   can find out.
 #
 # Targets: runtime, ci and dev. Build from the folder that holds the matrix file:
 #   docker build -f images/rocm6.4.0-py3.12-torch2.8.0-pytorch-xformers/Dockerfile --target dev .
@@ -70,7 +70,7 @@ FROM wheels-3.12 AS torch
 ARG MIRRORS
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     online pip install --no-cache-dir numpy pillow
-# The companions' own requirements cannot replace torch.
+# Installed apart, so that their own requirements cannot replace torch.
 ARG TORCH_INDEX=https://download.pytorch.org/whl/rocm6.4/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=cache,id=rocm-factory-pip,target=/var/cache/pip \
@@ -98,6 +98,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
     --mount=type=cache,id=rocm-factory-pip,target=/var/cache/pip \
     PIP_CACHE_DIR=/var/cache/pip install-from-index "$TORCH_INDEX" xformers==0.0.32.post2
 RUN rocm-verify kernels --gpus gfx90a,gfx942 xformers 'xformers/_C*.so'
+# Without this, packages that use tvm_ffi would load, or compile, a CUDA helper for torch.
 ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
 # From here on, an install that would replace a ROCm build or add a CUDA one stops before it changes anything.
 COPY --chmod=755 images/_factory/bin/rocm-guard images/_factory/bin/rocm-factory /opt/rocm-factory/bin/
@@ -117,11 +118,13 @@ COPY --chmod=755 images/_factory/verify /opt/rocm-factory/verify
 COPY --chmod=644 images/_factory/rules.json /opt/rocm-factory/
 
 
+# Python and torch alone, so that a change of packages leaves this large layer as it is.
 FROM wheels-3.12 AS runtime-torch
 RUN --mount=type=bind,from=pruner,source=/opt/rocm-factory,target=/opt/rocm-factory \
     rocm-prune --keep gfx90a,gfx942 drop /opt/venv
 
 
+# Which apt packages those parts link to.
 FROM environment AS runtime-packages
 COPY --chmod=755 images/_factory/bin/system-packages /opt/rocm-factory/bin/
 RUN system-packages > /system-packages.txt
@@ -135,7 +138,7 @@ ENV PATH=/opt/venv/bin:/opt/rocm/bin:/opt/rocm-factory/bin:$PATH \
     LANG=C.UTF-8
 COPY --chmod=755 images/_factory/bin/online images/_factory/bin/apt-install /opt/rocm-factory/bin/
 # Triton and MIOpen compile on first use, so they need gcc and the C++ headers.
-# A plain system has no CA certificates yet, so an HTTPS mirror needs those of the other base.
+# A plain system has no CA certificates yet, so an HTTPS mirror needs those of the toolchain stage.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=toolchain,source=/etc/ssl/certs/ca-certificates.crt,target=/run/base-ca.crt \
     online apt-install ca-certificates g++
@@ -144,6 +147,7 @@ COPY --from=runtime-torch /opt/venv /opt/venv
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
     online xargs --arg-file /run/system-packages.txt apt-install
+# Without this, packages that use tvm_ffi would load, or compile, a CUDA helper for torch.
 ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
 # The rest of the environment, as a small layer over torch's.
 COPY --from=environment /opt/rocm-factory /opt/rocm-factory
@@ -166,6 +170,7 @@ COPY --chmod=644 images/rocm6.4.0-py3.12-torch2.8.0-pytorch-xformers/plan.json /
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
 
 
+# What ci and dev share.
 FROM environment AS tools
 ARG MIRRORS
 ENV HIP_PLATFORM="amd" \

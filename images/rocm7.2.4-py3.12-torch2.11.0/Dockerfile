@@ -70,7 +70,7 @@ FROM wheels-3.12 AS torch
 ARG MIRRORS
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     online pip install --no-cache-dir pillow
-# The companions' own requirements cannot replace torch.
+# Installed apart, so that their own requirements cannot replace torch.
 ARG TORCH_FIND_LINKS=https://repo.radeon.com/rocm/manylinux/rocm-rel-7.2.4/
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=cache,id=rocm-factory-pip,target=/var/cache/pip \
@@ -93,6 +93,7 @@ RUN rocm-verify torch --hip 7.2.53211 --default-gpus gfx908,gfx90a,gfx942,gfx950
 # The Python environment that all three flavors get.
 FROM torch AS environment
 ARG MIRRORS
+# Without this, packages that use tvm_ffi would load, or compile, a CUDA helper for torch.
 ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
 # From here on, an install that would replace a ROCm build or add a CUDA one stops before it changes anything.
 COPY --chmod=755 images/_factory/bin/rocm-guard images/_factory/bin/rocm-factory /opt/rocm-factory/bin/
@@ -112,22 +113,26 @@ COPY --chmod=755 images/_factory/verify /opt/rocm-factory/verify
 COPY --chmod=644 images/_factory/rules.json /opt/rocm-factory/
 
 
-# What every GPU needs of ROCm, which is one layer for all rows on this base.
+# ROCm with no GPU's own files, which is one layer for all rows on this base.
 FROM pruner AS runtime-rocm
 COPY --chmod=755 images/_factory/bin/trim-rocm /opt/rocm-factory/bin/
 RUN rocm-prune --keep none drop /opt/rocm \
  && trim-rocm
 
 
+# The row lists no GPUs, so it keeps the kernel files of all that its torch may serve, officially supported or not.
+# The files of the kept GPUs, with a record of them for the last check.
 FROM pruner AS runtime-kernels
 RUN rocm-prune --keep gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1150,gfx1151,gfx1200,gfx1201 extract /opt/rocm /kept
 
 
+# Python and torch alone, so that a change of packages leaves this large layer as it is.
 FROM wheels-3.12 AS runtime-torch
 RUN --mount=type=bind,from=pruner,source=/opt/rocm-factory,target=/opt/rocm-factory \
     rocm-prune --keep gfx908,gfx90a,gfx942,gfx950,gfx1030,gfx1100,gfx1101,gfx1150,gfx1151,gfx1200,gfx1201 drop /opt/venv
 
 
+# Which apt packages those parts link to.
 FROM environment AS runtime-packages
 COPY --chmod=755 images/_factory/bin/system-packages /opt/rocm-factory/bin/
 RUN system-packages --with-rocm > /system-packages.txt
@@ -141,7 +146,7 @@ ENV PATH=/opt/venv/bin:/opt/rocm/bin:/opt/rocm-factory/bin:$PATH \
     LANG=C.UTF-8
 COPY --chmod=755 images/_factory/bin/online images/_factory/bin/apt-install /opt/rocm-factory/bin/
 # Triton and MIOpen compile on first use, so they need gcc and the C++ headers.
-# A plain system has no CA certificates yet, so an HTTPS mirror needs those of the other base.
+# A plain system has no CA certificates yet, so an HTTPS mirror needs those of the toolchain stage.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=toolchain,source=/etc/ssl/certs/ca-certificates.crt,target=/run/base-ca.crt \
     online apt-install ca-certificates g++
@@ -156,6 +161,7 @@ COPY --from=runtime-torch /opt/venv /opt/venv
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     --mount=type=bind,from=runtime-packages,source=/system-packages.txt,target=/run/system-packages.txt \
     online xargs --arg-file /run/system-packages.txt apt-install
+# Without this, packages that use tvm_ffi would load, or compile, a CUDA helper for torch.
 ENV TVM_FFI_DISABLE_TORCH_C_DLPACK=1
 # The rest of the environment, as a small layer over torch's.
 COPY --from=environment /opt/rocm-factory /opt/rocm-factory
@@ -178,6 +184,7 @@ COPY --chmod=644 images/rocm7.2.4-py3.12-torch2.11.0/plan.json /opt/rocm-factory
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
 
 
+# What ci and dev share.
 FROM environment AS tools
 ARG MIRRORS
 ENV HIP_PLATFORM="amd" \

@@ -75,21 +75,23 @@ def test_kernels_are_in_the_image(instinct, engine):
     assert all(len(each["commit"]) == 40 for each in found.values())
 
 
-def test_another_python_and_other_packages_compile_nothing_and_keep_torch(instinct):
-    again = instinct.build("--flavor=ci", "--json")
-    assert "is from good of https://github.com/stand-in/xformers.git as it was then" in again.stderr
-    (first,) = json.loads(again.stdout)["rows"]
+@pytest.mark.slow
+def test_another_python_compiles_nothing(instinct):
     (other,) = instinct.json("build", "*-py3.10-*", "--flavor=ci")["rows"]
-    assert other["artifacts"] == first["artifacts"] == dict.fromkeys(first["artifacts"], "reused")
-    assert (len(other["artifacts"]), other["units"]) == (2, {"compiled": 0, "cached": 0})
+    assert (list(other["artifacts"].values()), other["units"]) == (["reused"] * 2, {"compiled": 0, "cached": 0})
 
+
+def test_other_packages_compile_nothing_and_keep_torch(instinct):
     matrix = instinct.folder / "matrix.yaml"
     before = matrix.read_text()
     matrix.write_text(before.replace("name: instinct", "name: more\n    packages: six"))
-    (more,) = instinct.json("build", "--flavor=ci")["rows"]
+    done = instinct.build("--flavor=ci", "--json")
     matrix.write_text(before)
+    (more,) = json.loads(done.stdout)["rows"]
     log = Path(more["log"]).read_text()
-    assert (more["artifacts"], "Collecting six" in log, "Collecting torch" in log) == (first["artifacts"], True, False)
+    assert list(more["artifacts"].values()) == ["reused"] * 2
+    assert ("Collecting six" in log, "Collecting torch" in log) == (True, False)
+    assert "is from good of https://github.com/stand-in/xformers.git as it was then" in done.stderr
 
 
 def test_an_engine_that_lacks_the_artifacts_takes_them_from_the_registry(instinct, engine, tmp_path):
@@ -100,7 +102,7 @@ def test_an_engine_that_lacks_the_artifacts_takes_them_from_the_registry(instinc
         done = instinct.build("--flavor=ci", "--json", env=env)
     (built,) = json.loads(done.stdout)["rows"]
     assert (built["artifacts"], done.stderr.count("Pulled ")) == (dict.fromkeys(shared, "reused"), 2)
-    assert "-build " not in Path(built["log"]).read_text()
+    assert not re.search(r"(xformers|kernel)-build", Path(built["log"]).read_text())
 
 
 def test_rows_for_other_gpus_share_rocms_layers_and_hold_only_their_own_kernels(instinct, shipped, engine):
@@ -115,6 +117,7 @@ def test_rocms_own_copy_is_untouched(instinct, engine):
     assert "that ROCm ships" in engine.shell(instinct.tag(ROW, "ci"), "cat /opt/rocm/include/ck/ck.hpp")
 
 
+@pytest.mark.slow
 def test_a_cmake_project_finds_and_calls_the_built_kernels(instinct, engine):
     script = """
         cd "$(mktemp -d)"; echo "$PROGRAM" > main.cpp; echo "$PROJECT" > CMakeLists.txt

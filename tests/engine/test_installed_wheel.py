@@ -5,6 +5,7 @@ from rig.installs import install_wheel
 pytestmark = pytest.mark.engine
 
 
+@pytest.mark.slow
 def test_the_suite_runs_from_an_installed_wheel(shipped, tmp_path):
     (result,) = shipped.json("test", "--flavor=runtime", program=install_wheel(tmp_path))["images"]
     assert "kernels_can_be_compiled_on_first_use" in result["passed"]

@@ -73,6 +73,7 @@ def test_each_comes_from_its_own_source_and_is_then_held(instinct, container):
             assert words in output
 
 
+@pytest.mark.slow
 def test_transformer_engine_under_its_old_names_is_amds(instinct, container):
     instinct.build("rocm7.2.0-*", "--flavor=ci")
     with container(instinct.tag("rocm7.2.0-py3.12-torch2.9.1", "ci")) as box:

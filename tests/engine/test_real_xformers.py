@@ -27,7 +27,7 @@ def with_real_torch(shipped, engine, upstream):
     return tag
 
 
-def test_real_setup_py_takes_the_hip_branch_and_a_real_kernel_compiles(project, engine, with_real_torch):
+def test_real_setup_py_takes_the_hip_branch_and_a_real_kernel_compiles_once(project, engine, with_real_torch):
     made = project("matrix: [{rocm: 7.2, python: 3.12, torch: 2.9.1, gpus: [gfx942, gfx1100], extensions: xformers}]")
     made.run("render")
     dockerfile = (made.folder / f"images/{ROW}/Dockerfile").read_text().replace("\\\n", "")
@@ -35,10 +35,14 @@ def test_real_setup_py_takes_the_hip_branch_and_a_real_kernel_compiles(project, 
     output = engine.shell(
         with_real_torch,
         f"""
-        cp -r /sdist /src; cd /src; cp -r {CK_IN_SDIST} third_party/composable_kernel_tiled
         install /scripts/cached-compile /scripts/compile-jobs /usr/local/bin/
-        ({command}) > /log 2>&1 || true
-        test -f /one-unit/unit.o || {{ tail -n 60 /log | cut -c 1-400 >&2; exit 1; }}
+        for attempt in first again; do
+            cd /; rm -rf /src /one-unit
+            cp -r /sdist /src; cd /src; cp -r {CK_IN_SDIST} third_party/composable_kernel_tiled
+            ({command}) > /log 2>&1 || true
+            test -f /one-unit/unit.o || {{ tail -n 60 /log | cut -c 1-400 >&2; exit 1; }}
+            grep 'compiler cache' /log
+        done
         cat /one-unit/report
         /opt/venv/bin/python /opt/rocm-factory/bin/rocm-verify kernels --gpus gfx942 xformers /one-unit/unit.o 2>&1
         """,
@@ -52,6 +56,7 @@ def test_real_setup_py_takes_the_hip_branch_and_a_real_kernel_compiles(project, 
     assert "-Werror" not in flags.split()
     assert int(re.search(r"HIP units: (\d+)", output)[1]) > 600
     assert "rocm-verify kernels: passed" in output
+    assert re.findall(r"compiled (\d+) units, and took (\d+)", output) == [("1", "0"), ("0", "1")]
 
 
 def test_the_gpu_comparisons_hold_on_a_real_torch(engine, with_real_torch):

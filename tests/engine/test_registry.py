@@ -123,6 +123,7 @@ def test_a_stale_or_failing_image_is_not_pushed(published, registry):
     assert registry.digest(f"{ROW}-runtime") == published.first["digest"]
 
 
+@pytest.mark.slow
 def test_a_registry_that_stops_mid_push_keeps_the_previous_tag(published, registry):
     (published.folder / "note").write_text("SIZE=80M")
     published.build(RUNTIME)

@@ -38,8 +38,11 @@ def test_pytorch_with_upstreams_xformers_and_mslk(project, engine, container):
         ]
         box.run("pip install -U liger-kernel xformers mslk; pip check; python -c 'import triton, mslk; triton.OURS'")
         box.audit()
+        box.run(f"rm {SITE}/torch/lib/aotriton.images/amd-gfx942/flash/x.aks2")
+        assert "kernel files of the row's GPUs are missing" in box.run("rocm-verify image runtime", ok=False)
 
 
+@pytest.mark.slow
 def test_rocm_sdk_has_only_the_rows_gpus_and_compiles_with_the_sdk(project, engine, container, upstream):
     """Debian's hipcc is in the base, for the stand-in SDK's to call."""
     made = project(f"""

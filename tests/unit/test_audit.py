@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 from helpers import SCRIPTS, invoke
 from rig.binaries import CODE_OBJECT, FORMATS, bundle, elf
-from rig.downloads import BITSANDBYTES, DLPACK_EXT, pypi_file
+from rig.downloads import BITSANDBYTES, DLPACK_EXT, pypi_file, real_rocblas
 from rig.wheels import torch_files, write_wheel
 from rocm_factory._catalog import load_catalog
 from rocm_factory._verify import inventory
@@ -171,6 +171,15 @@ def test_real_bitsandbytes_ships_both_kinds_and_is_fine():
     assert found["findings"] == []
     assert sum(each["cuda"] for each in found["libraries"]) == 7
     assert sum("gfx942" in each["gpus"] for each in found["libraries"]) == 6
+
+
+@pytest.mark.slow
+def test_real_rocblas_has_targets_and_no_cuda():
+    (library,) = audit(next(real_rocblas().glob("librocblas.so.*.*")), 0)["libraries"]
+    assert ({"gfx90a", "gfx1100"} <= {gpu.partition(":")[0] for gpu in library["gpus"]}, library["cuda"]) == (
+        True,
+        False,
+    )
 
 
 def test_real_torch_c_dlpack_ext_is_not(tmp_path):

@@ -55,7 +55,7 @@ def test_the_answer_for_people():
         ("6.4.1 3.13 2.6", "", "unknown", "only part"),
         ("7.2.9 3.12 2.9.1", "", "unknown", "`rocm-factory lock` can find out"),
         ("7.14 3.12 2.10", "--gpu=gfx942", "unknown", "whl-multi-arch"),
-        ("7.2 3.12 2.11", "--source=pytorch", "untested", "has not seen the file"),
+        ("7.2 3.12 2.11", "--source=pytorch", "untested", "has not seen torch"),
         ("6.3.4 3.12 2.4", "", "untested", "base image may not exist"),
         ("6.4.4 3.12 2.8", "--gpu=MI355X", "impossible", "needs ROCm 7.0.0"),
         ("7.2 3.12 2.9.1", "--gpu=gfx1102", "impossible", "HSA_OVERRIDE_GFX_VERSION=11.0.0"),

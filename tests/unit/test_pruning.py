@@ -3,6 +3,7 @@
 import filecmp
 import os
 import re
+import shutil
 import subprocess
 
 import pytest
@@ -11,7 +12,8 @@ from helpers import invoke
 from rig.downloads import real_rocblas
 from rocm_factory._catalog import load_catalog
 from rocm_factory._verify.gpu_files import is_needless, owners
-from rocm_factory._verify.pruning import RECORD, check_pruned, extract, follow
+from rocm_factory._verify.pruning import extract, follow
+from rocm_factory._verify.pruning_checks import check_pruned, record
 
 KNOWN = load_catalog().rules.facts["targets"]
 
@@ -50,6 +52,7 @@ def test_static_archives_go_but_for_the_compilers_own():
     assert [is_needless(f"/opt/venv/site-packages/{each}", None, KNOWN) for each in names] == [True, True, False, False]
 
 
+@pytest.mark.slow
 def test_real_rocblas_for_gfx1100(tmp_path):
     root = real_rocblas()
     files = {str(path): path.lstat().st_size for path in root.rglob("*") if not path.is_dir()}
@@ -62,24 +65,27 @@ def test_real_rocblas_for_gfx1100(tmp_path):
     assert all(filecmp.cmp(path, f"{tmp_path}{path}", shallow=False) for path in own)
 
 
-def test_the_check_fails_on_a_lost_file_and_on_a_library_that_no_longer_resolves(tmp_path):
-    rocm = tmp_path / "rocm"
-    (kernels := rocm / "lib/rocblas/library/TensileLibrary_lazy_gfx942.dat").parent.mkdir(parents=True)
-    kernels.write_text("x")
-    link = ["gcc", "-x", "c", "/dev/null", "-shared", "-Wl,--no-as-needed,-rpath,$ORIGIN", f"-L{rocm}/lib", "-o"]
-    subprocess.run([*link, rocm / "lib/liba.so"], check=True)
-    subprocess.run([*link, rocm / "lib/libb.so", "-la"], check=True)
-    extract(str(rocm), str(tmp_path / "kept"), ["gfx942"], KNOWN)
+@pytest.mark.parametrize("libraries", ["lib", "lib/python3.12/site-packages/torch/lib"])
+def test_the_check_fails_on_a_lost_file_and_on_a_library_that_no_longer_resolves(tmp_path, libraries):
+    whole, pruned = tmp_path / "whole", tmp_path / "pruned"
+    kernels = f"{libraries}/rocblas/library/TensileLibrary_lazy_gfx942.dat"
+    (whole / kernels).parent.mkdir(parents=True)
+    (whole / kernels).write_text("x")
+    link = ["gcc", "-x", "c", "/dev/null", "-shared", "-Wl,--no-as-needed,-rpath,$ORIGIN", "-L.", "-o"]
+    subprocess.run([*link, "liba.so"], check=True, cwd=whole / libraries)
+    subprocess.run([*link, "libb.so", "-la"], check=True, cwd=whole / libraries)
+    record(tmp_path / "record.json", map(str, whole.rglob("*")), (str(whole), str(pruned)), ["gfx942"], KNOWN)
+    shutil.copytree(whole, pruned)
 
     def problems(*gpus):
-        return [(each.severity, each.problem) for each in check_pruned(gpus, KNOWN, f"{tmp_path}/kept{RECORD}")]
+        return [(each.severity, each.problem) for each in check_pruned(gpus, str(tmp_path))]
 
     assert problems("gfx942") == []
-    assert problems("gfx1100") == [("warning", "this ROCm's rocBLAS has no kernel files for gfx1100.")]
-    kernels.unlink()
-    (rocm / "lib/liba.so").unlink()
+    assert problems("gfx1100") == [("warning", f"the rocBLAS in {pruned} has no kernel files for gfx1100.")]
+    (pruned / kernels).unlink()
+    (pruned / libraries / "liba.so").unlink()
     (_, lost), (_, broken) = problems("gfx942")
-    assert (kernels.name in lost, "libb.so: liba.so" in broken) == (True, True)
+    assert (kernels in lost, "libb.so: liba.so" in broken) == (True, True)
 
 
 def test_following_an_environment_writes_only_what_differs(tmp_path):

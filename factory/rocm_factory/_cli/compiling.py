@@ -24,7 +24,7 @@ from .images import build_summary, docker_only, prepare
 def compile_parts(
     file: Path | None, /, globs: tuple[str, ...], push: bool, image: str | None, as_json: bool, **given: Any
 ) -> None:
-    """Compile the rows' extensions, each distinct one once.
+    """Compile the rows' extensions and packages, each once.
 
     GLOB matches a row's id or an artifact's. With none, it takes all. `build` does this by itself where it is needed.
     """

@@ -99,7 +99,7 @@ def _findings(locker: "Locker", path: Path, old: "Lock", parts: tuple[str, ...],
     from .._lock.comparing import differences
     from .._lock.matching import mismatches
     from .._plan.rows import plan_matrix
-    from .._verify.findings import error, warning
+    from .._verify.findings import error, failed, warning
 
     if not path.exists():
         return [error(f"there is no {path}.", "Run `rocm-factory lock`.")]
@@ -107,10 +107,10 @@ def _findings(locker: "Locker", path: Path, old: "Lock", parts: tuple[str, ...],
     if problems := list(mismatches(catalog, plan_matrix(catalog, locker.matrix)[0])):
         return [error(f"{path} no longer matches the matrix: {each}", "Run `rocm-factory lock`.") for each in problems]
     parts = tuple(part for part in parts if getattr(old, part) is not None)
-    if gone := locker.vanished(old, parts):
-        return gone
+    if failed(found := locker.vanished(old, parts)):
+        return found
     newest = replace(locker, hash_all=False).updated(old, parts, upgrade=True)
-    return [
+    return found + [
         (error if strict else warning)(f"stale: {each}.", "`rocm-factory lock --upgrade` takes it.")
         for each in differences(old, newest)
     ]

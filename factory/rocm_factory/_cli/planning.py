@@ -62,7 +62,7 @@ def _print_rows(plan: "Plan", default: str) -> None:
 @click.command()
 @click.option("--rocm", required=True, metavar="VERSION", help="Like 7.2 or 7.2.4.")
 @click.option("--python", required=True, metavar="VERSION", help="Like 3.12.")
-@click.option("--torch", required=True, metavar="VERSION", help="Like 2.10 or 2.9.1.")
+@click.option("--torch", required=True, metavar="VERSION", help="Like 2.10, 2.9.1 or nightly.")
 @click.option(
     "--gpu",
     "gpus",
@@ -73,7 +73,7 @@ def _print_rows(plan: "Plan", default: str) -> None:
 )
 @click.option("--extension", "extensions", multiple=True, metavar="NAME", help="Like xformers. Repeatable.")
 @click.option("--package", "packages", multiple=True, metavar="NAME", help="Like flash-attn. Repeatable.")
-@click.option("--source", metavar="SOURCE", help="Where torch comes from. Default: by ROCm version.")
+@click.option("--source", metavar="SOURCE", help="radeon, rocm-sdk or pytorch. Default: by ROCm version.")
 @json_option
 @click.pass_obj
 def explain(

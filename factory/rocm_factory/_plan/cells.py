@@ -15,6 +15,10 @@ from .gpus import judge_gpu, official_gpus, sources_for
 from .model import PlannedExtension, PlannedPackage, Refusal, Remarks, Resolved, WheelSet, impossible, unknown
 from .wheels import ASK_LOCK, choose_wheels, locked_wheels, matches, usable_builds
 
+_NAME_GPUS = (
+    "No GPU is named, and the {} source has wheels for each, 19 GB in all. List yours under `gpus`, or with --gpu."
+)
+
 
 def resolve(catalog: Catalog, cell: Cell, needs: Needs, cell_id: str | None = None) -> Resolved | Refusal:
     """Every reason against the cell is given, not only the first. With no `cell_id`, any locked cell may serve."""
@@ -28,7 +32,7 @@ def resolve(catalog: Catalog, cell: Cell, needs: Needs, cell_id: str | None = No
     parts: list[WheelSet | Remarks | PlannedExtension | PlannedPackage | Refusal] = [wheels]
     parts += [judge_gpu(catalog, source, cell.rocm, torch, catalog.gpus[gpu]) for gpu in needs.gpus]
     if isinstance(release, Release) and release.is_per_gpu and not needs.gpus:
-        parts.append(impossible(f"The {source} source has wheels for each GPU, 19 GB in all. List yours under `gpus`."))
+        parts.append(impossible(_NAME_GPUS.format(source)))
     for request in needs.extensions if gpus else ():
         targets = extension_gpus(catalog, request, gpus, listed=bool(needs.gpus))
         if isinstance(targets, Refusal):

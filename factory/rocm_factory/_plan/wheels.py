@@ -62,9 +62,7 @@ def choose_wheels(catalog: Catalog, release: Release, python: str, asked: Versio
     if refusals:
         return Refusal(refusals[0].verdict, tuple(reason for refusal in refusals for reason in refusal.reasons))
     unseen = ", ".join(build.name for build in chosen if python in build.expected)
-    doubts = [f"Upstream plans these wheels, but the catalog has not seen the file of {unseen}. {ASK_LOCK}"] * bool(
-        unseen
-    )
+    doubts = [f"Upstream plans these wheels, but the catalog has not seen {unseen}. {ASK_LOCK}"] * bool(unseen)
     versions = {build.name: str(build.version) for build in chosen}
     return WheelSet(torch.version, versions, torch.pythons, Remarks(tuple(notes), tuple(doubts)))
 

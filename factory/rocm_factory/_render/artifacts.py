@@ -12,7 +12,12 @@ from .._plan.model import PlannedExtension, Row
 from .._shipped import shipped
 from .places import base_images
 
-_SHARED_RECIPES = ("macros.j2", "stages/toolchain.j2", "stages/wheels.j2", "bin/ck-operators", "bin/fetch-source")
+_SHARED_RECIPES = (
+    "macros.j2",
+    *(f"stages/{name}.j2" for name in ("start", "loader", "toolchain", "wheels")),
+    "bin/ck-operators",
+    "bin/fetch-source",
+)
 _WHERE_TO_BUILD = ("from_source", "per_python")
 
 

@@ -57,4 +57,6 @@ def _quoted(text: str) -> str:
 
 @cache
 def _comment(text: str) -> str:
-    return textwrap.fill(text, 116, initial_indent="# - ", subsequent_indent="#   ", break_long_words=False)
+    return textwrap.fill(
+        text, 116, initial_indent="# - ", subsequent_indent="#   ", break_long_words=False, break_on_hyphens=False
+    )

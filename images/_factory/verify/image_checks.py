@@ -14,7 +14,7 @@ from .environment import HOME
 from .findings import Finding, error, failed, warning
 from .kernel_checks import check_kernels
 from .package_checks import check_package
-from .pruning import check_pruned
+from .pruning_checks import check_pruned
 from .torch_checks import check_torch
 
 
@@ -43,7 +43,7 @@ def check_image(plan: Mapping[str, Any], flavor: str) -> tuple[list[Finding], di
             findings += more
     for name, expected in plan.get("packages", {}).items():
         findings += check_package(name, expected, manifest["packages"], str(torch.get("hip")))
-    findings += check_pruned(plan["gpus"] if plan["gpus_listed"] else (), environment.rules().facts["targets"])
+    findings += check_pruned(plan["gpus"] if plan["gpus_listed"] else ())
     if not failed(findings):
         findings += _look_for_cuda(manifest["packages"])
     return findings, manifest

@@ -2,8 +2,7 @@
 FROM scratch AS ubuntu
 ADD rootfs.tar /
 RUN useradd --uid 1000 --create-home ubuntu \
- && echo force-unsafe-io > /etc/dpkg/dpkg.cfg.d/docker-apt-speedup \
- && printf '[install]\ncompile = false\n' >> /etc/pip.conf
+ && echo force-unsafe-io > /etc/dpkg/dpkg.cfg.d/docker-apt-speedup
 # As a row with its own `base` says, so that the two kinds share their build steps.
 USER 0
 CMD ["/bin/bash"]
