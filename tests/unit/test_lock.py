@@ -222,11 +222,11 @@ def test_a_json_index_with_files_on_another_host_and_a_yanked_one(lock, server):
     ]
     (cell,) = lock("matrix: {source: pytorch, rocm: 7.2, python: 3.12, torch: 2.14}").lock["wheels"].values()
     assert cell["groups"]["torch"][names[0]] == "sha256:" + "a" * 64
-    indexes.pytorch_channel(server.root, "7.2", "2.14.1", "0.29.1", "2.11.0", "3.8.0")
+    indexes.pytorch_channel(server.root, "7.2", "2.14.1", "0.29.1", "2.11.1", "3.8.1")
     ((status, headers, _),) = (replies := server.faults["/pytorch/whl/rocm7.2/torch/"])
     replies[0] = status, headers, json.dumps({"files": [files[0] | {"yanked": "broken"}, files[1]]}).encode()
     output = lock(None, "--check", "--upgrade", expect=1).stdout
-    assert ("has been withdrawn" in output, "stale: torch 2.14.0" in output) == (True, True)
+    assert ("has been withdrawn" in output, "stale: torch 2.14.0" in output) == (True, True), output
 
 
 def test_the_newest_nightly_gets_the_companions_that_name_it(lock, server):

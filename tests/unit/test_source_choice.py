@@ -25,7 +25,7 @@ def explain(cell, *options):
         ("10.1 3.12 2.14", "--source=radeon", "impossible", "It comes from the rocm-sdk source"),
         ("7.2 3.12 2.10", "--gpu=gfx1103", "impossible", "the pytorch or rocm-sdk source"),
         ("7.2 3.12 2.13", "--source=pytorch --gpu=gfx1031", "impossible", "comes from the rocm-sdk source"),
-        ("7.2 3.12 2.13", "--source=pytorch --gpu=gfx1103", "untested", "has not seen the file"),
+        ("7.2 3.12 2.13", "--source=pytorch --gpu=gfx1103", "untested", "has not seen torch"),
         ("7.2 3.12 nightly", "", "impossible", "source: pytorch"),
         ("7.2 3.12 nightly", "--source=pytorch", "unknown", "lock"),
         ("6.4 3.12 2.8", "--source=pytorch --extension=xformers", "untested", "is upstream's wheel"),
