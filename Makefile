@@ -17,7 +17,7 @@ test-fast: $(VENV)/.dev
 	$(BIN)/pytest -m 'not engine and not slow'
 
 test-slow: $(VENV)/.dev
-	$(BIN)/pytest -m slow -n 3 --dist loadfile --no-loadscope-reorder --durations=10
+	$(BIN)/pytest -m slow -n 4 --dist loadfile --no-loadscope-reorder --durations=10
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .

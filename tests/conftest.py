@@ -12,7 +12,15 @@ settings.load_profile("seeded")
 
 def pytest_collection_modifyitems(items):
     """The longest files start first, so that workers finish together. Two need no engine, and run while it is set up."""
-    first = ["test_workflows", "test_extensions", "test_sources", "test_lock", "test_audit", "test_installed"]
+    first = [
+        "test_real_xformers",
+        "test_workflows",
+        "test_extensions",
+        "test_sources",
+        "test_lock",
+        "test_audit",
+        "test_installed",
+    ]
     first += ["test_planner_properties", "test_packages", "test_failing_builds", "test_own_additions"]
     first += ["test_registry", "test_guard", "test_devcontainer", "test_committed_rows", "test_compiler_cache"]
     items.sort(key=lambda item: first.index(item.path.stem) if item.path.stem in first else len(first))

@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import pytest
 
@@ -81,16 +80,18 @@ def test_another_python_compiles_nothing(instinct):
     assert (list(other["artifacts"].values()), other["units"]) == (["reused"] * 2, {"compiled": 0, "cached": 0})
 
 
-def test_other_packages_compile_nothing_and_keep_torch(instinct):
+def test_other_packages_compile_nothing_and_keep_torch(instinct, engine):
     matrix = instinct.folder / "matrix.yaml"
     before = matrix.read_text()
     matrix.write_text(before.replace("name: instinct", "name: more\n    packages: six"))
     done = instinct.build("--flavor=ci", "--json")
     matrix.write_text(before)
     (more,) = json.loads(done.stdout)["rows"]
-    log = Path(more["log"]).read_text()
     assert list(more["artifacts"].values()) == ["reused"] * 2
-    assert ("Collecting six" in log, "Collecting torch" in log) == (True, False)
+    installed_at = "stat -c %y /opt/venv/lib/*/site-packages/torch-*/RECORD"
+    assert engine.shell(*more["images"], f"python -c 'import six'; {installed_at}") == engine.shell(
+        instinct.tag(ROW, "ci"), installed_at
+    )
     assert "is from good of https://github.com/stand-in/xformers.git as it was then" in done.stderr
 
 
@@ -99,10 +100,9 @@ def test_an_engine_that_lacks_the_artifacts_takes_them_from_the_registry(instinc
         env = registry.client_config(engine, tmp_path / "client") | {"ROCM_FACTORY_IMAGE": registry.image}
         shared = [each["image"] for each in instinct.json("compile", "--push", env=env)["artifacts"]]
         engine.docker("rmi", *shared)
-        done = instinct.build("--flavor=ci", "--json", env=env)
-    (built,) = json.loads(done.stdout)["rows"]
-    assert (built["artifacts"], done.stderr.count("Pulled ")) == (dict.fromkeys(shared, "reused"), 2)
-    assert not re.search(r"(xformers|kernel)-build", Path(built["log"]).read_text())
+        done = instinct.run("compile", "--json", env=env)
+    assert json.loads(done.stdout)["artifacts"] == [{"image": each, "state": "reused"} for each in shared]
+    assert (done.stderr.count("Pulled "), "Compiling" in done.stderr) == (2, False)
 
 
 def test_rows_for_other_gpus_share_rocms_layers_and_hold_only_their_own_kernels(instinct, shipped, engine):

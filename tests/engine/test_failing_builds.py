@@ -26,7 +26,6 @@ matrix:
   - {<<: *instinct, name: no-code, extensions: [xformers: {<<: *fork, ref: no-gpu-code}]}
   - {<<: *instinct, name: one-target, extensions: [xformers: {<<: *fork, ref: one-target}]}
   - {<<: *instinct, name: no-commit, extensions: [xformers: {<<: *fork, ref: nowhere}]}
-  - {<<: *row, name: no-operator, extensions: [composable_kernel: {operators: [softmax], dtypes: [int8]}]}
   - {<<: *row, name: fine}
 """
 CUDA_STEP = """RUN echo 'cuda = "12.8"' >> /opt/venv/lib/python3.12/site-packages/torch/version.py"""
@@ -58,7 +57,6 @@ def failing(project, upstream):
         ("no-code", "xformers", ["_C.so holds no GPU code; planned: gfx90a, gfx942"]),
         ("one-target", "xformers", ["_C.so has no code for gfx942; it has: gfx90a"]),
         ("no-commit", "fetch-source", ["does not have that revision"]),
-        ("no-operator", "ck-operators", ["has no softmax kernels for these GPUs and data types"]),
     ],
 )
 def test_the_cause_is_named(failing, engine, name, step, cause):
@@ -74,6 +72,14 @@ def test_pypis_real_torch_fails_the_final_check(project):
     made = project("matrix: {rocm: 7.2, python: 3.12, torch: 2.9.1, steps: {after: cuda}}", {"cuda": REAL_CUDA_STEP})
     (row,) = made.json("build", "--flavor=ci", expect=1)["rows"]
     assert "torch 2.9.1+cu128 is a CUDA build" in row["cause"]
+
+
+@pytest.mark.slow
+def test_an_operator_with_no_kernels_fails_before_it_compiles(project):
+    asked = "composable_kernel: {operators: [softmax], dtypes: [int8]}"
+    made = project(f"matrix: {{rocm: 7.2, python: 3.12, torch: 2.9.1, extensions: [{asked}]}}")
+    (row,) = made.json("build", "--flavor=ci", expect=1)["rows"]
+    assert "has no softmax kernels for these GPUs and data types" in row["cause"]
 
 
 def test_a_wrong_submodule_stops_the_build_before_it_compiles(failing):

@@ -76,6 +76,7 @@ matrix:
     assert "no kernels for gfx1201" in made.build("*-lacking", "--flavor=ci", expect=1).stdout
 
 
+@pytest.mark.slow
 def test_two_builds_from_one_lock_are_the_same_after_the_server_moved_on(project, engine, upstream, tmp_path):
     """On a release that the catalog has never heard of, from base images that a real registry serves by digest."""
     served, row = Path(upstream.root), "rocm10.9.0-py3.12-torch2.19.0"
