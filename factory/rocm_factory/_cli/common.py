@@ -5,13 +5,14 @@ import shutil
 import sys
 import textwrap
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
 from .._errors import InputError
-from .completion import row_ids
+from .completion import gpu_targets, row_ids
 
 if TYPE_CHECKING:
     from .._plan.model import Row
@@ -21,6 +22,7 @@ T = TypeVar("T")
 Command = TypeVar("Command", bound=Callable[..., Any])
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print only JSON on standard output.")
+gpu_option = partial(click.option, "--gpu", "gpus", multiple=True, metavar="GPU", shell_complete=gpu_targets)
 image_option = click.option(
     "--image", metavar="NAME", envvar="ROCM_FACTORY_IMAGE", show_envvar=True, help="In place of the matrix's `image`."
 )

@@ -9,8 +9,7 @@ import click
 
 from .._errors import InputError
 from .build_options import network_options, read_mirrors
-from .common import checked, json_option, print_json, sysroot_option, wrapped
-from .completion import gpu_targets
+from .common import checked, gpu_option, json_option, print_json, sysroot_option, wrapped
 
 if TYPE_CHECKING:
     from .._catalog.model import Catalog
@@ -18,14 +17,7 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.option(
-    "--gpu",
-    "gpus",
-    multiple=True,
-    metavar="GPU",
-    shell_complete=gpu_targets,
-    help='Like gfx942 or "RX 7900 XTX". Default: this host\'s.',
-)
+@gpu_option(help='Like gfx942 or "RX 7900 XTX". Default: this host\'s.')
 @click.option("--python", metavar="VERSION", help="Default: the newest that the project allows.")
 @click.option(
     "--from", "files", multiple=True, metavar="FILE", help="The dependencies. Default: the project's lock or list."

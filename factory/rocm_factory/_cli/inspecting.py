@@ -9,8 +9,17 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from .._errors import InputError, MachineError, shown
-from .common import checked, counted, engine_option, json_option, print_json, project_for, sysroot_option, wrapped
-from .completion import gpu_targets
+from .common import (
+    checked,
+    counted,
+    engine_option,
+    gpu_option,
+    json_option,
+    print_json,
+    project_for,
+    sysroot_option,
+    wrapped,
+)
 
 if TYPE_CHECKING:
     from .._verify.inventory import Inventory
@@ -80,14 +89,7 @@ def _rows_to_repair_to(file: Path | None) -> dict[str, Any]:
 @click.argument("path", metavar="FILE", type=click.Path(path_type=Path))
 @click.option("--row", metavar="GLOB", help="The row to judge it for. Default: the first.")
 @click.option("--python", metavar="VERSION", help="The Python that markers are judged for. Default: the row's.")
-@click.option(
-    "--gpu",
-    "gpus",
-    multiple=True,
-    metavar="GPU",
-    shell_complete=gpu_targets,
-    help="Repeatable. Default: the row's, else this host's.",
-)
+@gpu_option(help="Repeatable. Default: the row's, else this host's.")
 @sysroot_option
 @json_option
 @click.pass_obj

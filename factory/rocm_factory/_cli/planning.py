@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from .common import checked, counted, json_option, print_json, say, wrapped
-from .completion import gpu_targets, row_ids
+from .common import checked, counted, gpu_option, json_option, print_json, say, wrapped
+from .completion import row_ids
 
 if TYPE_CHECKING:
     from .._plan.model import Plan, Resolved
@@ -63,14 +63,7 @@ def _print_rows(plan: "Plan", default: str) -> None:
 @click.option("--rocm", required=True, metavar="VERSION", help="Like 7.2 or 7.2.4.")
 @click.option("--python", required=True, metavar="VERSION", help="Like 3.12.")
 @click.option("--torch", required=True, metavar="VERSION", help="Like 2.10, 2.9.1 or nightly.")
-@click.option(
-    "--gpu",
-    "gpus",
-    multiple=True,
-    metavar="GPU",
-    shell_complete=gpu_targets,
-    help='Like gfx942 or "RX 7900 XTX". Repeatable.',
-)
+@gpu_option(help='Like gfx942 or "RX 7900 XTX". Repeatable.')
 @click.option("--extension", "extensions", multiple=True, metavar="NAME", help="Like xformers. Repeatable.")
 @click.option("--package", "packages", multiple=True, metavar="NAME", help="Like flash-attn. Repeatable.")
 @click.option("--source", metavar="SOURCE", help="radeon, rocm-sdk or pytorch. Default: by ROCm version.")

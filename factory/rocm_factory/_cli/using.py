@@ -17,6 +17,7 @@ from .common import (
     ca_bundle_option,
     checked,
     engine_option,
+    gpu_option,
     image_option,
     json_option,
     print_json,
@@ -25,21 +26,14 @@ from .common import (
     say,
     sysroot_option,
 )
-from .completion import gpu_targets, row_ids
+from .completion import row_ids
 
 
 def _one_row_options(command: Command) -> Command:
     flavor = click.option(
         "--flavor", type=click.Choice(["runtime", "ci", "dev"], case_sensitive=False), help="Default: dev."
     )
-    gpu = click.option(
-        "--gpu",
-        "gpus",
-        multiple=True,
-        metavar="GPU",
-        shell_complete=gpu_targets,
-        help="Choose the row for this GPU, not the host's.",
-    )
+    gpu = gpu_option(help="Choose the row for this GPU, not the host's.")
     for option in (
         sysroot_option,
         engine_option,
