@@ -3,6 +3,7 @@
 import shutil
 import sys
 import time
+from functools import partial
 from pathlib import Path
 
 from helpers import REPOSITORY, Project
@@ -14,7 +15,7 @@ from rig.upstream import IMAGES, ROCM_IMAGE, copy_images
 from .rigged import new_rig
 
 PYTHONS = ("3.12", "3.10", "3.11", "3.13")
-GPUS, OPERATORS = ("gfx90a", "gfx942"), ("transpose",)
+GPUS, OPERATORS = ("gfx942",), ("gemm_add_multiply", "gemm_bilinear", "transpose")
 MATRIX = f"""
 matrix:
   - rocm: 7.2
@@ -44,7 +45,8 @@ def baseline(engine, upstream, context):
     for python in PYTHONS:
         arguments = [f"--build-arg={name}={value}" for name, value in (settings | {"PYTHON": python}).items()]
         recipe = Path(__file__).with_name("straightforward.Dockerfile")
-        engine.docker("build", "--network=host", f"--file={recipe}", *arguments, context)
+        build = partial(engine.docker, "build", "--network=host", f"--file={recipe}", *arguments, context)
+        timed(f"baseline, Python {python}", build)
 
 
 def measure():
@@ -58,6 +60,8 @@ def measure():
 
             first = project("first", engine)
             cold_rows, cold = timed("cold", lambda: first.json("build", "--all", "--flavor=all")["rows"])
+            for row in cold_rows:
+                print(f"cold, {row['id']}: {row['seconds']:.0f} s, units {row['units']}", file=sys.stderr, flush=True)
             _, warm = timed("no change", lambda: first.run("build", "--all", "--flavor=all"))
             yield "A build with no change, against the cold one", warm, cold, "s", 0.05
 

@@ -29,6 +29,6 @@ def measure():
         if "gfx1100" in name or not re.search(r"gfx\d", name):
             with path.open("rb") as file:
                 assert kept[name] == hashlib.file_digest(file, "sha256").hexdigest(), name
-    whole, ours = (sum(files[name].stat().st_size for name in names) / 2**20 for names in (files, kept))
-    assert built["sizes"][image] / 2**20 < whole, "the layers must not hold what was left out"
+    whole, ours = (sum(files[name].stat().st_size for name in names) / 1e6 for names in (files, kept))
+    assert built["sizes"][image] / 1e6 < whole, "the layers must not hold what was left out"
     yield "rocBLAS in a gfx1100 `runtime`, against all of it", ours, whole, "MB", 0.35

@@ -17,6 +17,7 @@ RUN mv /root/netrc /root/.netrc && git config --global url."$UPSTREAM/git/".inst
 RUN pip install --find-links "$UPSTREAM/radeon/rocm/manylinux/rocm-rel-7.2/" torch==2.9.1+rocm7.2.0.lw.git7e1940d4 \
         numpy pillow setuptools wheel pytest uv debugpy ipykernel ruff
 RUN git clone --recursive --branch good https://github.com/stand-in/xformers.git /xformers \
+ && sed -i 's/"-Werror"/"-Wno-error"/' /xformers/setup.py \
  && HIP_ARCHITECTURES="$(echo "$GPUS" | tr ';' ' ')" pip install --no-build-isolation --no-deps /xformers
 COPY ck-operators /
 RUN git clone --depth 1 --branch rocm-7.2.0 https://github.com/ROCm/composable_kernel.git /ck && cd /ck \

@@ -1,6 +1,8 @@
 # A ci image in which Debian's real CPU torch poses as a HIP build, and ninja builds only one unit.
 ARG IMAGE=scratch
 FROM $IMAGE
+# The stage that compiles comes before the guard.
+RUN rocm-guard off
 RUN apt-install python3-torch libtorch-dev python3-dev python3-numpy python3-pip python3-setuptools python3-wheel pybind11-dev
 RUN torch=$(/usr/bin/python3 -c 'import torch; print(torch.__path__[0])') \
  && echo 'hip = "6.4.43484"' >> "$torch/version.py" \
