@@ -25,7 +25,7 @@ lint: $(VENV)/.dev
 	$(BIN)/mypy
 	$(BIN)/rocm-factory render --check
 
-# Needs root or a running Docker, and about half an hour. BENCH=speed takes a part.
+# Needs root, and about two hours. BENCH=speed takes a part.
 bench: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(BENCH)
 

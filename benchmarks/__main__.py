@@ -18,7 +18,7 @@ def main(names):
     for name in names or PARTS:
         for what, ours, baseline, unit, target in PARTS[name]():
             missed |= (is_missed := ours > target * baseline)
-            cells = [what, f"{ours:,.0f} {unit}", f"{baseline:,.0f} {unit}", f"{ours / baseline:.2f}", f"{target:.2f}"]
+            cells = [what, f"{ours:,.0f} {unit}", f"{baseline:,.0f} {unit}", f"{ours / baseline:.3g}", f"{target:.3g}"]
             print(f"| {' | '.join(cells)} | {'no' if is_missed else 'yes'} |", flush=True)
     return int(missed)
 
