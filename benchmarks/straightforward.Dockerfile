@@ -13,7 +13,8 @@ ARG UPSTREAM
 ARG GPUS
 ARG OPERATORS
 RUN mv /root/netrc /root/.netrc && git config --global url."$UPSTREAM/git/".insteadOf https://github.com/ \
- && micromamba create -y -p /opt/python -c conda-forge python=$PYTHON && /opt/python/bin/python -m venv /opt/venv
+ && micromamba create -y -p /opt/python -c conda-forge python=$PYTHON && /opt/python/bin/python -m venv /opt/venv \
+ && pip install --upgrade pip
 RUN pip install --find-links "$UPSTREAM/radeon/rocm/manylinux/rocm-rel-7.2/" torch==2.9.1+rocm7.2.0.lw.git7e1940d4 \
         numpy pillow setuptools wheel pytest uv debugpy ipykernel ruff
 RUN git clone --recursive --branch good https://github.com/stand-in/xformers.git /xformers \
