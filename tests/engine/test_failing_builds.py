@@ -75,10 +75,12 @@ def test_pypis_real_torch_fails_the_final_check(project):
 
 
 @pytest.mark.slow
-def test_an_operator_with_no_kernels_fails_before_it_compiles(project):
+def test_an_operator_with_no_kernels_fails_before_it_compiles(project, engine):
     asked = "composable_kernel: {operators: [softmax], dtypes: [int8]}"
     made = project(f"matrix: {{rocm: 7.2, python: 3.12, torch: 2.9.1, extensions: [{asked}]}}")
     (row,) = made.json("build", "--flavor=ci", expect=1)["rows"]
+    assert not row["ok"]
+    assert not engine.has_image(made.tag(row["id"], "ci"))
     assert "ck-operators" in row["step"]
     assert "has no softmax kernels for these GPUs and data types" in row["cause"]
 
