@@ -30,13 +30,13 @@ jobs:
         with:
           persist-credentials: false
           fetch-depth: 0
-      - name: Install rocm-factory 0.2.0
+      - name: Install rocm-factory 0.2.1
         run: |
           python3 -m venv "$RUNNER_TEMP/rocm-factory"
           "$RUNNER_TEMP/rocm-factory/bin/pip" install --quiet "$ROCM_FACTORY_SOURCE"
           installed=$("$RUNNER_TEMP/rocm-factory/bin/rocm-factory" --version)
-          if [ "$installed" != 'rocm-factory, version 0.2.0' ]; then
-            echo "Version 0.2.0 rendered this workflow, but ci.install gives $installed." >&2
+          if [ "$installed" != 'rocm-factory, version 0.2.1' ]; then
+            echo "Version 0.2.1 rendered this workflow, but ci.install gives $installed." >&2
             echo "Point ci.install at the version that you use, and run 'rocm-factory render' with that version." >&2
             exit 1
           fi
@@ -105,13 +105,13 @@ jobs:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           persist-credentials: false
-      - name: Install rocm-factory 0.2.0
+      - name: Install rocm-factory 0.2.1
         run: |
           python3 -m venv "$RUNNER_TEMP/rocm-factory"
           "$RUNNER_TEMP/rocm-factory/bin/pip" install --quiet "$ROCM_FACTORY_SOURCE"
           installed=$("$RUNNER_TEMP/rocm-factory/bin/rocm-factory" --version)
-          if [ "$installed" != 'rocm-factory, version 0.2.0' ]; then
-            echo "Version 0.2.0 rendered this workflow, but ci.install gives $installed." >&2
+          if [ "$installed" != 'rocm-factory, version 0.2.1' ]; then
+            echo "Version 0.2.1 rendered this workflow, but ci.install gives $installed." >&2
             echo "Point ci.install at the version that you use, and run 'rocm-factory render' with that version." >&2
             exit 1
           fi
@@ -184,13 +184,13 @@ jobs:
       - uses: actions/checkout@08c6903cd8c0fde910a37f88322edcfb5dd907a8 # v5.0.0
         with:
           persist-credentials: false
-      - name: Install rocm-factory 0.2.0
+      - name: Install rocm-factory 0.2.1
         run: |
           python3 -m venv "$RUNNER_TEMP/rocm-factory"
           "$RUNNER_TEMP/rocm-factory/bin/pip" install --quiet "$ROCM_FACTORY_SOURCE"
           installed=$("$RUNNER_TEMP/rocm-factory/bin/rocm-factory" --version)
-          if [ "$installed" != 'rocm-factory, version 0.2.0' ]; then
-            echo "Version 0.2.0 rendered this workflow, but ci.install gives $installed." >&2
+          if [ "$installed" != 'rocm-factory, version 0.2.1' ]; then
+            echo "Version 0.2.1 rendered this workflow, but ci.install gives $installed." >&2
             echo "Point ci.install at the version that you use, and run 'rocm-factory render' with that version." >&2
             exit 1
           fi

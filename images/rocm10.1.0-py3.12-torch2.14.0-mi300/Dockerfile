@@ -127,6 +127,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # torch: Adds torchvision and torchaudio, and checks torch.version.hip (ASSERT HIP).
 FROM wheels-3.12 AS torch
 ARG MIRRORS
+# This is what torch and torchvision still need from PyPI.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     into-stack \
     online pip install --no-cache-dir numpy pillow
@@ -288,7 +289,7 @@ LABEL org.opencontainers.image.description="PyTorch 2.14.0 for ROCm 10.1.0 on Py
 LABEL org.opencontainers.image.title="rocm10.1.0-py3.12-torch2.14.0-mi300-runtime" \
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.flavor="runtime"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm10.1.0-py3.12-torch2.14.0-mi300/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
 
@@ -300,7 +301,7 @@ FROM tools AS ci
 LABEL org.opencontainers.image.title="rocm10.1.0-py3.12-torch2.14.0-mi300-ci" \
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.flavor="ci"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm10.1.0-py3.12-torch2.14.0-mi300/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "ci", "--write-manifest"]
 
@@ -357,7 +358,7 @@ LABEL devcontainer.metadata='[ \
         } \
       } \
     ]'
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm10.1.0-py3.12-torch2.14.0-mi300/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "dev", "--write-manifest"]
 # The user is given by name, because a devcontainer changes the UID.

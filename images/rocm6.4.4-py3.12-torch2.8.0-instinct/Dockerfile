@@ -23,10 +23,10 @@
 #     torch                      wheels-3.12              Adds torchvision and torchaudio, and checks torch.version.hip
 #                                                         (ASSERT HIP).
 #   Extensions and packages that have stages of their own
-#     xformers-build             wheels-3.12              Compiles xformers 0.0.32.post2.
+#     xformers-build             wheels-3.12              Builds xformers 0.0.32.post2 from its source.
 #     xformers-checked           xformers-build           Fails unless the wheel has kernels for the GPUs.
 #     xformers-built             scratch                  Holds only the result.
-#     composable-kernel-build    toolchain                Compiles composable_kernel 6.4.4.
+#     composable-kernel-build    toolchain                Builds composable_kernel 6.4.4 from its source.
 #     composable-kernel-checked  composable-kernel-build  Fails unless the libraries have kernels for the GPUs.
 #     composable-kernel-built    scratch                  Holds only the result.
 #   What the images share
@@ -153,6 +153,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # torch: Adds torchvision and torchaudio, and checks torch.version.hip (ASSERT HIP).
 FROM wheels-3.12 AS torch
 ARG MIRRORS
+# This is what torch and torchvision still need from PyPI.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     into-stack \
     online pip install --no-cache-dir pillow
@@ -181,7 +182,7 @@ RUN rocm-verify torch --hip 6.4 --gpus "$ROW_GPUS" \
 
 # ======== Extensions and packages that have stages of their own =======================================================
 
-# xformers-build: Compiles xformers 0.0.32.post2.
+# xformers-build: Builds xformers 0.0.32.post2 from its source.
 FROM wheels-3.12 AS xformers-build
 ARG MIRRORS
 COPY --chmod=755 \
@@ -238,7 +239,7 @@ COPY --from=xformers-checked /wheels /wheels
 COPY --from=xformers-build /opt/rocm-factory/sources /sources
 
 
-# composable-kernel-build: Compiles composable_kernel 6.4.4.
+# composable-kernel-build: Builds composable_kernel 6.4.4 from its source.
 FROM toolchain AS composable-kernel-build
 ARG MIRRORS
 COPY --chmod=755 \
@@ -333,6 +334,7 @@ RUN printf '%s\n' \
 # These are for whatever is compiled from here on, in the build or in a container.
 ENV HIP_PLATFORM="amd" \
     PYTORCH_ROCM_ARCH="gfx90a;gfx942"
+# The extensions are installed already, so asking for them brings only what they need at run time.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     online pip install --no-cache-dir --requirement /opt/rocm-factory/extensions.txt
 
@@ -393,7 +395,7 @@ RUN rocm-prune --keep none drop /opt/rocm \
 
 
 # runtime-kernels: Collects ROCm's files for the kept GPUs.
-# It also makes a record of them for the last check.
+# It also makes a record of them for the final check.
 FROM pruner AS runtime-kernels
 ARG KEPT_GPUS
 RUN rocm-prune --keep "$KEPT_GPUS" extract /opt/rocm /kept
@@ -461,7 +463,7 @@ LABEL org.opencontainers.image.description="PyTorch 2.8.0 for ROCm 6.4.4 on Pyth
 LABEL org.opencontainers.image.title="rocm6.4.4-py3.12-torch2.8.0-instinct-runtime" \
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.flavor="runtime"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm6.4.4-py3.12-torch2.8.0-instinct/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
 
@@ -473,7 +475,7 @@ FROM tools AS ci
 LABEL org.opencontainers.image.title="rocm6.4.4-py3.12-torch2.8.0-instinct-ci" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:6.4.4-complete" \
       rocm-factory.flavor="ci"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm6.4.4-py3.12-torch2.8.0-instinct/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "ci", "--write-manifest"]
 
@@ -530,7 +532,7 @@ LABEL devcontainer.metadata='[ \
         } \
       } \
     ]'
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm6.4.4-py3.12-torch2.8.0-instinct/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "dev", "--write-manifest"]
 # The user is given by name, because a devcontainer changes the UID.

@@ -137,6 +137,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # torch: Adds torchvision and torchaudio, and checks torch.version.hip (ASSERT HIP).
 FROM wheels-3.10 AS torch
 ARG MIRRORS
+# This is what torch and torchvision still need from PyPI.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     into-stack \
     online pip install --no-cache-dir pillow
@@ -242,7 +243,7 @@ RUN rocm-prune --keep none drop /opt/rocm \
 
 
 # runtime-kernels: Collects ROCm's files for the kept GPUs.
-# It also makes a record of them for the last check.
+# It also makes a record of them for the final check.
 FROM pruner AS runtime-kernels
 ARG KEPT_GPUS
 RUN rocm-prune --keep "$KEPT_GPUS" extract /opt/rocm /kept
@@ -311,7 +312,7 @@ LABEL org.opencontainers.image.description="PyTorch 2.9.1 for ROCm 7.2.0 on Pyth
 LABEL org.opencontainers.image.title="rocm7.2.0-py3.10-torch2.9.1-runtime" \
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.flavor="runtime"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm7.2.0-py3.10-torch2.9.1/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
 
@@ -323,7 +324,7 @@ FROM tools AS ci
 LABEL org.opencontainers.image.title="rocm7.2.0-py3.10-torch2.9.1-ci" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:7.2-complete" \
       rocm-factory.flavor="ci"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm7.2.0-py3.10-torch2.9.1/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "ci", "--write-manifest"]
 
@@ -380,7 +381,7 @@ LABEL devcontainer.metadata='[ \
         } \
       } \
     ]'
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm7.2.0-py3.10-torch2.9.1/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "dev", "--write-manifest"]
 # The user is given by name, because a devcontainer changes the UID.

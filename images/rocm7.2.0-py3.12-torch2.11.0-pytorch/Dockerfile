@@ -136,6 +136,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # torch: Adds torchvision and torchaudio, and checks torch.version.hip (ASSERT HIP).
 FROM wheels-3.12 AS torch
 ARG MIRRORS
+# This is what torch and torchvision still need from PyPI.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     into-stack \
     online pip install --no-cache-dir numpy pillow
@@ -301,7 +302,7 @@ LABEL org.opencontainers.image.description="PyTorch 2.11.0 for ROCm 7.2.0 on Pyt
 LABEL org.opencontainers.image.title="rocm7.2.0-py3.12-torch2.11.0-pytorch-runtime" \
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.flavor="runtime"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm7.2.0-py3.12-torch2.11.0-pytorch/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
 
@@ -313,7 +314,7 @@ FROM tools AS ci
 LABEL org.opencontainers.image.title="rocm7.2.0-py3.12-torch2.11.0-pytorch-ci" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:7.2-complete" \
       rocm-factory.flavor="ci"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm7.2.0-py3.12-torch2.11.0-pytorch/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "ci", "--write-manifest"]
 
@@ -370,7 +371,7 @@ LABEL devcontainer.metadata='[ \
         } \
       } \
     ]'
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm7.2.0-py3.12-torch2.11.0-pytorch/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "dev", "--write-manifest"]
 # The user is given by name, because a devcontainer changes the UID.

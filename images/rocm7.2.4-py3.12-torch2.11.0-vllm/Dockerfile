@@ -22,10 +22,10 @@
 #     wheels-3.12           python-3.12  Installs the ROCm build of torch (INSTALL TORCH).
 #     torch                 wheels-3.12  Adds torchvision and torchaudio, and checks torch.version.hip (ASSERT HIP).
 #   Extensions and packages that have stages of their own
-#     vllm-build            wheels-3.12  Compiles vllm 0.26.0.
+#     vllm-build            wheels-3.12  Builds vllm 0.26.0 from its source.
 #     vllm-checked          vllm-build   Fails unless the wheel has kernels for the GPUs.
 #     vllm-built            scratch      Holds only the result.
-#     aiter-build           wheels-3.12  Compiles aiter 0.1.16.post3.
+#     aiter-build           wheels-3.12  Builds aiter 0.1.16.post3 from its source.
 #     aiter-checked         aiter-build  Fails unless the wheel has kernels for the GPUs.
 #     aiter-built           scratch      Holds only the result.
 #   What the images share
@@ -149,6 +149,7 @@ RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.
 # torch: Adds torchvision and torchaudio, and checks torch.version.hip (ASSERT HIP).
 FROM wheels-3.12 AS torch
 ARG MIRRORS
+# This is what torch and torchvision still need from PyPI.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     into-stack \
     online pip install --no-cache-dir pillow
@@ -177,7 +178,7 @@ RUN rocm-verify torch --hip 7.2.53211 --gpus "$ROW_GPUS" \
 
 # ======== Extensions and packages that have stages of their own =======================================================
 
-# vllm-build: Compiles vllm 0.26.0.
+# vllm-build: Builds vllm 0.26.0 from its source.
 FROM wheels-3.12 AS vllm-build
 ARG MIRRORS
 # Its recipe asks for these.
@@ -224,7 +225,7 @@ FROM scratch AS vllm-built
 COPY --from=vllm-checked /wheels /wheels
 
 
-# aiter-build: Compiles aiter 0.1.16.post3.
+# aiter-build: Builds aiter 0.1.16.post3 from its source.
 FROM wheels-3.12 AS aiter-build
 ARG MIRRORS
 COPY --chmod=755 images/_factory/helpers/fetch-source /opt/rocm-factory/bin/
@@ -314,6 +315,7 @@ RUN printf '%s\n' \
 # These are for whatever is compiled from here on, in the build or in a container.
 ENV HIP_PLATFORM="amd" \
     PYTORCH_ROCM_ARCH="gfx942"
+# The extensions are installed already, so asking for them brings only what they need at run time.
 RUN --mount=type=secret,id=ca-bundle --mount=type=secret,id=netrc,target=/root/.netrc \
     online pip install --no-cache-dir --requirement /opt/rocm-factory/extensions.txt
 
@@ -371,7 +373,7 @@ RUN rocm-prune --keep none drop /opt/rocm \
 
 
 # runtime-kernels: Collects ROCm's files for the kept GPUs.
-# It also makes a record of them for the last check.
+# It also makes a record of them for the final check.
 FROM pruner AS runtime-kernels
 ARG KEPT_GPUS
 RUN rocm-prune --keep "$KEPT_GPUS" extract /opt/rocm /kept
@@ -446,7 +448,7 @@ LABEL org.opencontainers.image.description="PyTorch 2.11.0 for ROCm 7.2.4 on Pyt
 LABEL org.opencontainers.image.title="rocm7.2.4-py3.12-torch2.11.0-vllm-runtime" \
       org.opencontainers.image.base.name="ubuntu:24.04" \
       rocm-factory.flavor="runtime"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm7.2.4-py3.12-torch2.11.0-vllm/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "runtime", "--write-manifest"]
 
@@ -458,7 +460,7 @@ FROM tools AS ci
 LABEL org.opencontainers.image.title="rocm7.2.4-py3.12-torch2.11.0-vllm-ci" \
       org.opencontainers.image.base.name="rocm/dev-ubuntu-24.04:7.2.4-complete" \
       rocm-factory.flavor="ci"
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm7.2.4-py3.12-torch2.11.0-vllm/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "ci", "--write-manifest"]
 
@@ -515,7 +517,7 @@ LABEL devcontainer.metadata='[ \
         } \
       } \
     ]'
-# The last step checks torch and the extensions again, and records what is really installed.
+# The final check tries torch and the extensions again, and records what is really installed.
 COPY --chmod=644 images/rocm7.2.4-py3.12-torch2.11.0-vllm/plan.json /opt/rocm-factory/
 RUN ["/opt/rocm-factory/bin/rocm-verify", "image", "dev", "--write-manifest"]
 # The user is given by name, because a devcontainer changes the UID.

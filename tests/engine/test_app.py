@@ -103,15 +103,32 @@ def test_only_the_source_is_in_the_image(service, engine):
 def test_an_edit_rebuilds_only_the_last_layers_and_downloads_nothing(service, engine):
     layers = read_layers(engine, service.app)
     assert layers != service.first_layers
-    assert layers[:-6] == service.first_layers[:-6]
+    assert layers[:-2] == service.first_layers[:-2]
     # The log of a step that another test's build still holds is shown again, as if it had run. No other build has the
     # step that downloads this project's build system, and it would run again if any step before it did.
     (download,) = set(re.findall(r"(?m)^(#\d+) \[app-tools .*\] RUN .* online ", service.second_log))
     assert f"\n{download} CACHED\n" in service.second_log
     newest_first = engine.docker("history", "--no-trunc", "--format={{.CreatedBy}}", service.app)
     after_the_source, _ = re.split(r"(?m)^COPY .*/app /app\b", newest_first)
-    assert "rocm-project install" in after_the_source
+    assert "rocm-project check" in after_the_source
     assert " online " not in after_the_source
+    assert "rocm-verify" not in after_the_source
+
+
+def test_the_final_check_has_seen_the_installed_project(service, engine):
+    manifest = json.loads(engine.shell(service.app, "cat /opt/rocm-factory/manifest.json"))
+    assert (manifest["flavor"], manifest["packages"]["service"]) == ("app", "0.0.0")
+    assert "Editable project location: /app" in engine.shell(service.app, "touch /app/a /app/src/b; pip show service")
+
+
+def test_an_edit_to_code_that_runs_with_torch_is_checked(project):
+    breaking = "import sys\nsys.modules['torch._C'] = sys.modules['triton'] = None\n"
+    made = project(BLOCK + "app: {command: python -V}", {"sitecustomize.py": ""}, image=f"{IMAGE}-hooked")
+    made.build(APP)
+    (made.folder / "sitecustomize.py").write_text(breaking)
+    (row,) = made.json("build", APP, expect=1)["rows"]
+    assert "rocm-verify" in row["step"]
+    assert "torch" in row["cause"]
 
 
 def test_the_suite_passes(service):
@@ -208,6 +225,16 @@ def test_a_setup_script_is_installed_and_its_tag_follows_the_source(project, eng
 
         (made.folder / "tool/__main__.py").unlink()
         assert "there is no module tool" in made.json("build", APP, expect=1)["rows"][0]["cause"]
+
+
+@pytest.mark.slow
+def test_the_project_replaces_a_release_of_itself_that_the_row_installs(project, engine):
+    setup = "from setuptools import setup; setup(name='six', version='99', py_modules=['six'])"
+    matrix = BLOCK.replace("}", ", packages: [six==1.17.0]}") + "app: {command: python -V}"
+    made = project(matrix, {"setup.py": setup, "six.py": ""}, image=f"{IMAGE}-twin")
+    made.build(APP)
+    script = "cd /; python -c 'import six; print(six.__file__)'; pip list --format=freeze | grep ^six"
+    assert engine.shell(made.tag(ROW, "app"), script).split() == ["/app/six.py", "six==99"]
 
 
 @pytest.mark.slow

@@ -37,8 +37,7 @@ class ExtensionAdder:
             if not demands.is_whole:
                 why = "only its build script knows them all"
                 request = _skip(request, Skipped(name, locate(name), extension.title, why))
-            unwanted = {*self._catalog.rules.family, *extension.facts.without}
-            requirements = keep_wanted(demands.run_time, request.python, unwanted)
+            requirements = keep_wanted(demands.run_time, request.python, extension.list_unwanted(self._catalog))
             if requirements:
                 request = _add_extension(request, Line(Requirement(name), locate(name)), requirements)
         return request

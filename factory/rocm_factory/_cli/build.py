@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from rocm_factory._cli.build_options import BuildFlags, build_options, read_build_options
+from rocm_factory._cli.build_summary import summarize_builds
 from rocm_factory._cli.left_out import warn_of_left_out
 from rocm_factory._cli.options import RowSelection, engine_option, json_option, load_project, row_selection_options
-from rocm_factory._cli.output import exit_for_results, print_json, say, summarize_builds
+from rocm_factory._cli.output import exit_for_results, print_json, say
 from rocm_factory._engine.engine import find_engine
 from rocm_factory._images.build import add_attestations, build_rows
 from rocm_factory._images.model import BuildResult

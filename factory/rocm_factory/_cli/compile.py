@@ -6,8 +6,9 @@ from pathlib import Path
 import click
 
 from rocm_factory._cli.build_options import BuildFlags, build_options, read_build_options
+from rocm_factory._cli.build_summary import summarize_builds
 from rocm_factory._cli.options import globs_argument, image_option, json_option, load_project, parse_option
-from rocm_factory._cli.output import exit_for_results, print_json, say, summarize_builds
+from rocm_factory._cli.output import exit_for_results, print_json, say
 from rocm_factory._errors import InputError, quote_value
 from rocm_factory._images.compile import CompileResult, compile_artifacts, compile_shares, select_artifacts
 from rocm_factory._images.engines import find_docker

@@ -1,15 +1,13 @@
 """What several commands print. Results go to standard output; progress and warnings go to standard error."""
 
 import json
-import os
 import sys
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import NoReturn
 
 import click
 
 from rocm_factory._errors import FactoryError
-from rocm_factory._images.model import BuildResult, format_duration
 from rocm_factory._in_image.basics.findings import Finding, fold, has_errors
 from rocm_factory._plan.model import Plan
 
@@ -42,40 +40,6 @@ def format_count(count: int, noun: str) -> str:
     if count == 1:
         return f"1 {noun}"
     return f"{count} {noun}s"
-
-
-def summarize_builds(results: Sequence[BuildResult]) -> str:
-    lines = [""]
-    for result in results:
-        duration = format_duration(result.seconds)
-        if result.failure:
-            lines.append(f"FAILED  {result.row.id}  {duration}")
-        else:
-            lines.append(f"built   {result.row.id}  {duration}")
-        lines.append(fold("\n".join(_list_build_details(result))))
-    failed = sum(1 for result in results if result.failure)
-    lines.append(f"{format_count(len(results) - failed, 'row')} built, {failed} failed.")
-    return "\n".join(lines)
-
-
-def _list_build_details(result: BuildResult) -> list[str]:
-    """Return the images with their sizes, or else what went wrong."""
-    if not result.failure:
-        return [_describe_image(image, result.sizes.get(image)) for image in result.images]
-    details = []
-    if result.failure.step:
-        details.append(f"step: {result.failure.step}")
-    if result.failure.cause:
-        details.append(result.failure.cause)
-    if result.log:
-        details.append(f"log: {os.path.relpath(result.log)}")
-    return details
-
-
-def _describe_image(name: str, size: int | None) -> str:
-    if size is None:
-        return name
-    return f"{name}  {format_size(size)}"
 
 
 def format_size(size: int) -> str:

@@ -12,8 +12,9 @@ import click
 from click.core import ParameterSource
 
 from rocm_factory._cli.build_options import BuildFlags, build_options, read_build_options
+from rocm_factory._cli.build_summary import summarize_builds
 from rocm_factory._cli.options import ImageSelection, group_options, image_selection_options, load_project
-from rocm_factory._cli.output import format_count, print_json, say, summarize_builds
+from rocm_factory._cli.output import format_count, print_json, say
 from rocm_factory._cli.run_options import ContainerFlags, container_options, read_request
 from rocm_factory._engine import apptainer
 from rocm_factory._engine.containers import Launch, execute

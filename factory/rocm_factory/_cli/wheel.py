@@ -7,6 +7,7 @@ import click
 from packaging.utils import parse_wheel_filename
 
 from rocm_factory._cli.build_options import BuildFlags, build_options, read_build_options
+from rocm_factory._cli.build_summary import summarize_builds
 from rocm_factory._cli.options import (
     RowSelection,
     all_rows_option,
@@ -16,7 +17,7 @@ from rocm_factory._cli.options import (
     load_project,
     parse_option,
 )
-from rocm_factory._cli.output import exit_for_results, print_json, say, summarize_builds
+from rocm_factory._cli.output import exit_for_results, print_json, say
 from rocm_factory._images.engines import find_docker
 from rocm_factory._images.wheel import BuiltWheel, WheelResults, add_own_recipes, build_wheels, lacks_recipe
 from rocm_factory._matrix.recipe_values import parse_any_version

@@ -140,7 +140,7 @@ class _RecordedThinning(TypedDict, total=False):
 
 
 class Manifest(PackageSet, _KernelChoices, _RecordedThinning):
-    """manifest.json: what the last step of the build found in the image."""
+    """manifest.json: what the build's final check found in the image."""
 
     format: int
     id: str

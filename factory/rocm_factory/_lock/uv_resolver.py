@@ -24,7 +24,7 @@ from rocm_factory._plan.model import Installs, PlannedExtension, Row
 from rocm_factory._plan.sources import format_mounted_address
 from rocm_factory._resolve.network import Network
 from rocm_factory._resolve.request import list_supplied_versions
-from rocm_factory._resolve.uv_process import PylockPackage, PylockSource, find_default_index
+from rocm_factory._resolve.uv_process import PylockPackage, PylockSource, find_pypi
 
 # The version that uv is told for a package that is built from an address, whose real version is not known yet.
 _UNKNOWN_VERSION = "9999"
@@ -65,7 +65,7 @@ class Resolver:
         self._catalog = catalog
         self._hash_all = hash_all
         self._uv = UvRunner(web)
-        pypi = Network(web.mirrors, web.secrets).find_pypi_mirror() or find_default_index()
+        pypi = find_pypi(Network(web.mirrors, web.secrets))
         self._reader = DemandReader(web, catalog, project_folder, pypi)
 
     def stop(self) -> None:
@@ -142,8 +142,7 @@ class Resolver:
         collected.build_requirements[extension.facts.name] = demands.build
         if not demands.is_whole:
             collected.unread.append(extension.facts.name)
-        # `install-extension` takes the first two out of its metadata.
-        unwanted = {*self._catalog.rules.family, *extension.facts.without, *row.additions.omit}
+        unwanted = {*extension.list_unwanted(self._catalog), *row.additions.omit}
         requirements = keep_wanted(demands.run_time, python, unwanted)
         return [pin_git_requirement(self._web, text, old_pins.values()) for text in requirements]
 

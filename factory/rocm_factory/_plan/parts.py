@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from rocm_factory._catalog.fields import parse_version
 from rocm_factory._catalog.lock import BUILD_GROUP, Pin
-from rocm_factory._catalog.model import Extension, OptionValue, Package
+from rocm_factory._catalog.model import Catalog, Extension, OptionValue, Package
 from rocm_factory._catalog.recipe import Recipe
 from rocm_factory._matrix.recipe_values import is_ssh_repo
 from rocm_factory._plan.origins import FULL_COMMIT, Origin
@@ -53,6 +53,10 @@ class PlannedExtension(NamedTuple):
     @property
     def title(self) -> str:
         return f"{self.facts.name} {self.version}".strip()
+
+    def list_unwanted(self, catalog: Catalog) -> list[str]:
+        """List the requirements of its own that are not installed. The row has its own torch."""
+        return [*catalog.rules.family, *self.facts.without]
 
     @property
     def is_from_pypi(self) -> bool:

@@ -8,7 +8,7 @@ from packaging.version import Version
 from rocm_factory._catalog.fields import parse_specifier, parse_version
 from rocm_factory._catalog.model import Catalog, Extension, ExtensionVersion, PublishedWheel
 from rocm_factory._catalog.recipe import Recipe
-from rocm_factory._in_image.project.installing import VERSION_VARIABLES
+from rocm_factory._in_image.project.versions import VERSION_VARIABLES
 from rocm_factory._matrix.model import ExtensionRequest
 from rocm_factory._plan.model import PlannedExtension, Refusal, Remarks, is_in_series, refuse_as_impossible
 

@@ -13,6 +13,7 @@ class AppContext:
     folder = APP_FOLDER
     owner = f"{APP_UID}:{APP_UID}"
     tools = "/app-tools"
+    handover = "/installed"
 
     def __init__(self, matrix: Matrix, row: Row, app: App) -> None:
         self._row = row

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from rocm_factory._shipped import find_shipped
 
-_OWN_STEPS = re.compile(r"^# From (.+)\n(?s:.*?)\n# End of \1$", re.MULTILINE)
+_OWN_STEPS = re.compile(r"\n# From (.+)\n(?s:.*?)\n# End of \1$", re.MULTILINE)
 _BANNER = re.compile(r"# =+ (?P<title>.+?) =+")
 _FROM = re.compile(r"FROM (?P<parent>\S+) AS (?P<name>\S+)")
 

@@ -22,7 +22,6 @@ from rocm_factory._requirements.model import Computed
 
 _ROW_FILES = "/opt/rocm-factory/row"
 _TIED_VERSIONS = "/opt/rocm-factory/tied.txt"
-# The extensions are installed already, so asking pip for them brings only what they need at run time.
 _EXTENSIONS = "--requirement /opt/rocm-factory/extensions.txt"
 _PROJECT_MOUNT = f"type=bind,from=project-files,target={PROJECT_MOUNT},rw"
 _SSH_MOUNTS = ("type=ssh,required=true", "type=secret,id=known-hosts,target=/etc/ssh/ssh_known_hosts")
@@ -44,9 +43,11 @@ def install_base_packages(row: Row) -> list[PipStep]:
     resolved = row.resolved
     if row.locked:
         return _install_locked_group(row, "base")
+    requirements = [resolved.numpy]
     if resolved.locked or resolved.release.source.is_flat:
-        return [install_from_pypi([*list_torch_requirements(row, resolved.python), "pillow"])]
-    return [install_from_pypi([resolved.numpy, "pillow"])]
+        requirements = list_torch_requirements(row, resolved.python)
+    step = install_from_pypi([*requirements, "pillow"])
+    return [replace(step, comment="This is what torch and torchvision still need from PyPI.")]
 
 
 def _install_tied_packages(row: Row, pins_by_name: Mapping[str, str]) -> list[PipStep]:
@@ -102,13 +103,15 @@ def _install_unlocked_files(row: Row) -> list[PipStep]:
         steps.append(PipStep([INSTALL, "--no-deps", f"--requirement {_ROW_FILES}/hashed.txt"]))
     if installs.words or installs.plain or _builds_wheels(row):
         command = _start_resolving_install(row)
+        comment = ""
         if _builds_wheels(row):
             command.append(_EXTENSIONS)
+            comment = "The extensions are installed already, so asking for them brings only what they need at run time."
         if installs.plain:
             command.append(f"--requirement {_ROW_FILES}/requirements.txt")
         if installs.limits:
             command.append(f"--constraint {_ROW_FILES}/limits.txt")
-        steps.append(PipStep(command, installs.words))
+        steps.append(PipStep(command, installs.words, comment=comment))
     if steps:
         steps[0] = replace(steps[0], files=list(_list_unlocked_files(row)))
     pins = {name: _merge_lines(name, installs.from_files) for name in installs.ties}

@@ -51,7 +51,7 @@ class ExtensionContext:
         self._row = row
         self._planned = planned
         self.name = planned.facts.name
-        self.summary = f"Compiles {planned.title}."
+        self.summary = f"Builds {planned.title} from its source."
         if not planned.gpus:
             self.summary = f"Makes the wheel of {planned.title}, with no compiled kernels."
         if planned.downloads_wheel:
@@ -62,8 +62,7 @@ class ExtensionContext:
         self.is_from_archive = planned.is_from_pypi or bool(planned.address)
         self.kernel_files = planned.facts.kernel_files
         self.python_path = planned.facts.python_path
-        self.unwanted = [*catalog.rules.family, *planned.facts.without]
-        """The requirements of its own that are not installed. The row has its own torch."""
+        self.unwanted = planned.list_unwanted(catalog)
         self.stage = _make_build_stage(row, self.name.replace("_", "-"), builder_python)
         self.version = planned.version
         self.repo = planned.repo

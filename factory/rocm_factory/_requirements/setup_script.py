@@ -3,20 +3,15 @@
 import ast
 import posixpath
 import warnings
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from rocm_factory._errors import InputError
 from rocm_factory._requirements.model import Mention, Place, ReadFile
+from rocm_factory._requirements.setup_variables import CHANGING_METHODS, Variables, name_callee
 from rocm_factory._requirements.text import read_project_text
 
-_MOST_STEPS = 20_000  # names can refer to each other so that following them all would never end
 _LIST_ENDINGS = (".txt", ".in", ".pip")
 _COPYING_FUNCTIONS = ("list", "tuple", "set", "sorted")
-_ADDING_METHODS = ("append", "extend", "add")
-_CHANGING_METHODS = (*_ADDING_METHODS, "insert", "remove", "pop", "clear", "update", "setdefault", "discard")
-_BRANCHES = (ast.If, ast.Try, ast.For, ast.While, ast.Match)
 
 
 @dataclass
@@ -34,112 +29,20 @@ class Listed:
         self.is_whole = self.is_whole and other.is_whole
 
 
-class _Change(NamedTuple):
-    """A statement that gives a variable a value, or adds to it."""
-
-    value: ast.expr | None
-    """None for any change that cannot be followed."""
-    replaces: bool
-    line: int
-    branches: tuple[ast.stmt, ...]
-    key: ast.expr | None = None
-    """As in `extras["test"] = ...`."""
-
-
 class SetupScript:
     def __init__(self, path: str, read_file: ReadFile) -> None:
         self.path = path
         self._tree = _parse(path, read_project_text(path, read_file))
-        self._steps = 0
-        calls = [node for node in ast.walk(self._tree) if isinstance(node, ast.Call) and _name_callee(node) == "setup"]
+        calls = [node for node in ast.walk(self._tree) if isinstance(node, ast.Call) and name_callee(node) == "setup"]
         self._call: ast.Call | None = None
         self.place = Place(path, 1)
         if len(calls) == 1:
             self._call = calls[0]
             self.place = Place(path, calls[0].lineno)
         self._functions = {node.name: node for node in self._tree.body if isinstance(node, ast.FunctionDef)}
-        self._changes: dict[str, list[_Change]] = {}
-        self._collect_changes(self._tree.body, branches=())
+        self._variables = Variables(self._tree, self._call)
         self.arguments: dict[str, ast.expr] = {}
         self.has_all_arguments = self._call is not None and self._add_keywords(self.arguments, self._call.keywords)
-
-    # The variables
-
-    def _collect_changes(self, statements: list[ast.stmt], branches: tuple[ast.stmt, ...]) -> None:
-        for statement in statements:
-            leads_to_setup = any(node is self._call for node in ast.walk(statement))
-            if isinstance(statement, ast.FunctionDef | ast.ClassDef) and not leads_to_setup:
-                self._note_changes_from_afar(statement)
-                continue
-            self._note_change(statement, branches)
-            inner_branches = branches
-            if isinstance(statement, _BRANCHES) and not leads_to_setup:
-                inner_branches = (*branches, statement)
-            self._collect_changes(list(_list_inner_statements(statement)), inner_branches)
-
-    def _note_changes_from_afar(self, function: ast.stmt) -> None:
-        """A function may change a variable of the script, unless it has one of its own by that name."""
-        names = [node for node in ast.walk(function) if isinstance(node, ast.Name)]
-        own = {name.id for name in names if isinstance(name.ctx, ast.Store)}
-        for node in ast.walk(function):
-            changed = []
-            if isinstance(node, ast.Global):
-                changed = node.names
-            elif isinstance(node, ast.Call) and _name_callee(node) in _CHANGING_METHODS:
-                changed = [name for name in [_name_root(node.func)] if name not in own]
-            for name in changed:
-                self._changes.setdefault(name, []).append(_Change(None, False, 0, ()))
-
-    def _note_change(self, statement: ast.stmt, branches: tuple[ast.stmt, ...]) -> None:
-        def note(target: ast.expr, value: ast.expr | None, replaces: bool) -> None:
-            change = _Change(value, replaces, statement.end_lineno or statement.lineno, branches)
-            if isinstance(statement, ast.With | ast.For):
-                change = change._replace(line=statement.lineno)
-            if isinstance(target, ast.Tuple):
-                for part in target.elts:
-                    note(part, None, replaces)
-                return
-            if isinstance(target, ast.Subscript) and isinstance(target.value, ast.Name) and replaces:
-                change = change._replace(replaces=False, key=target.slice)
-            elif not isinstance(target, ast.Name):
-                change = change._replace(value=None, replaces=False)
-            self._changes.setdefault(_name_root(target), []).append(change)
-
-        match statement:
-            case ast.Assign(targets=targets, value=value):
-                for target in targets:
-                    note(target, value, replaces=True)
-            case ast.AnnAssign(target=target, value=ast.expr() as value) | ast.For(target=target, iter=value):
-                note(target, value, replaces=True)
-            case ast.AugAssign(target=target, op=ast.Add(), value=value):
-                note(target, value, replaces=False)
-            case ast.AugAssign(target=target) | ast.Delete(targets=[target]):
-                note(target, None, replaces=False)
-            case ast.With(items=items):
-                for item in items:
-                    if item.optional_vars:
-                        note(item.optional_vars, item.context_expr, replaces=True)
-            case ast.Expr(value=ast.Call(func=ast.Attribute(value=target, attr=method), args=arguments)):
-                if method in _ADDING_METHODS and len(arguments) == 1:
-                    note(target, arguments[0], replaces=False)
-                elif method in _CHANGING_METHODS:
-                    note(target, None, replaces=False)
-
-    def _list_changes(self, name: ast.Name) -> list[_Change]:
-        """Return the changes that may have made the value that the variable has where it is used."""
-        self._steps += 1
-        if self._steps > _MOST_STEPS:
-            return []
-        changes: list[_Change] = []
-        for change in self._changes.get(name.id, []):
-            if change.line >= name.lineno:
-                continue
-            if change.replaces and not change.branches:
-                changes = [earlier for earlier in changes if earlier.line == 0]
-            changes.append(change)
-        return changes
-
-    # Values
 
     def _add_keywords(self, mapping: dict[str, ast.expr], keywords: list[ast.keyword]) -> bool:
         """Return whether all of them are known."""
@@ -153,14 +56,14 @@ class SetupScript:
 
     def add_mapping(self, mapping: dict[str, ast.expr], node: ast.expr) -> bool:
         """Add the items of a dictionary to `mapping`. Return whether all of them are known."""
-        if isinstance(node, ast.Call) and _name_callee(node) == "dict":
+        if isinstance(node, ast.Call) and name_callee(node) == "dict":
             return self._add_keywords(mapping, node.keywords) and not node.args
         results = []
         if isinstance(node, ast.Dict):
             results = [self._add_item(mapping, key, value) for key, value in zip(node.keys, node.values, strict=True)]
             return all(results)
         if isinstance(node, ast.Name):
-            for change in self._list_changes(node):
+            for change in self._variables.list_changes(node):
                 if change.branches or change.value is None:
                     results.append(False)
                 else:
@@ -180,7 +83,7 @@ class SetupScript:
         if isinstance(node, ast.Constant) and isinstance(node.value, str):
             return node.value
         if isinstance(node, ast.Name):
-            changes = self._list_changes(node)
+            changes = self._variables.list_changes(node)
             if len(changes) == 1 and changes[0].value and not changes[0].branches:
                 return self.find_text(changes[0].value)
         return None
@@ -230,7 +133,7 @@ class SetupScript:
         return listed
 
     def _find_variable(self, name: ast.Name) -> Listed:
-        changes = self._list_changes(name)
+        changes = self._variables.list_changes(name)
         listed = Listed(is_whole=bool(changes))
         for change in changes:
             if change.value is None or change.key:
@@ -267,7 +170,7 @@ class SetupScript:
                 paths[path] = Place(self.path, getattr(reached, "lineno", node.lineno))
         # The pieces of a joined path are reached too.
         whole_paths = [path for path in paths if not any(other.endswith(f"/{path}") for other in paths)]
-        if len(whole_paths) != 1 or self._steps > _MOST_STEPS:
+        if len(whole_paths) != 1 or self._variables.has_given_up:
             return Listed(is_whole=False)
         path = posixpath.normpath(posixpath.join(posixpath.dirname(self.path), whole_paths[0]))
         return Listed(files=[Mention(paths[whole_paths[0]], path)])
@@ -281,15 +184,15 @@ class SetupScript:
             if node in reached:
                 continue
             reached[node] = None
-            if isinstance(node, ast.Call) and node.args and _name_callee(node) in self._functions:
+            if isinstance(node, ast.Call) and node.args and name_callee(node) in self._functions:
                 # An argument takes the place of the function's default.
-                pending += [*node.args, *node.keywords, *self._functions[_name_callee(node)].body]
+                pending += [*node.args, *node.keywords, *self._functions[name_callee(node)].body]
                 continue
             pending += ast.iter_child_nodes(node)
             if isinstance(node, ast.Name) and node.id in self._functions:
                 pending.append(self._functions[node.id])
             elif isinstance(node, ast.Name):
-                pending += [change.value for change in self._list_changes(node) if change.value]
+                pending += [change.value for change in self._variables.list_changes(node) if change.value]
         return list(reached)
 
     def _format_path(self, node: ast.AST) -> str:
@@ -299,7 +202,7 @@ class SetupScript:
             return node.value
         if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Div):
             parts = [node.left, node.right]
-        elif isinstance(node, ast.Call) and _name_callee(node) in ("join", "joinpath", "Path"):
+        elif isinstance(node, ast.Call) and name_callee(node) in ("join", "joinpath", "Path"):
             parts = node.args
         texts = [self._format_path(part) for part in parts]
         return "/".join(text for text in texts if text)
@@ -315,37 +218,12 @@ def _parse(path: str, text: str) -> ast.Module:
         raise InputError(f"{path} is nested too deeply to be read.", "Simplify it.") from None
 
 
-def _name_callee(call: ast.Call) -> str:
-    if isinstance(call.func, ast.Attribute):
-        return call.func.attr
-    if isinstance(call.func, ast.Name):
-        return call.func.id
-    return ""
-
-
-def _name_root(node: ast.expr) -> str:
-    """Return the variable that `a.b` or `a["b"]` starts from."""
-    while isinstance(node, ast.Attribute | ast.Subscript):
-        node = node.value
-    if isinstance(node, ast.Name):
-        return node.id
-    return ""
-
-
-def _list_inner_statements(statement: ast.AST) -> Iterator[ast.stmt]:
-    for child in ast.iter_child_nodes(statement):
-        if isinstance(child, ast.stmt):
-            yield child
-        elif isinstance(child, ast.ExceptHandler | ast.match_case):
-            yield from child.body
-
-
 def _adds_own_text(node: ast.AST) -> bool:
     """Whether code that reads a file also lists a package by itself, as `lines.append("triton")` does."""
     values: list[ast.expr] = []
     if isinstance(node, ast.List):
         values = node.elts
-    elif isinstance(node, ast.Call) and _name_callee(node) in _CHANGING_METHODS:
+    elif isinstance(node, ast.Call) and name_callee(node) in CHANGING_METHODS:
         values = node.args
     for value in values:
         if isinstance(value, ast.JoinedStr):

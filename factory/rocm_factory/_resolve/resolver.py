@@ -25,9 +25,8 @@ from rocm_factory._resolve.uv_outputs import (
     read_packages,
     read_wheel_names,
 )
-from rocm_factory._resolve.uv_process import LIKE_PIP, Uv, UvCall, find_default_index
+from rocm_factory._resolve.uv_process import LIKE_PIP, Uv, UvCall, find_pypi
 
-_INDEX_NAME = re.compile(r"^[\w.-]+=")
 _NOT_CACHED = re.compile("cache|offline|network", re.IGNORECASE)
 _TIMEOUT_SECONDS = 90
 _MOST_RUNS = 60
@@ -99,8 +98,7 @@ class Resolver:
         return request.indexes.default or self.find_pypi()
 
     def find_pypi(self) -> str:
-        address = self.network.find_pypi_mirror() or self._user_indexes.default
-        return _INDEX_NAME.sub("", address or find_default_index())
+        return find_pypi(self.network, self._user_indexes.default)
 
     def _resolve(self, request: Request, options: Sequence[str] = ()) -> Outcome:
         for _ in range(_MOST_RUNS):

@@ -23,6 +23,7 @@ NETWORK_FAULT = re.compile(
     r"Failed to (fetch|download `)|Request failed|error sending request|could not be queried|Git operation failed"
     r"|returned a 403"
 )
+_INDEX_NAME = re.compile(r"^[\w.-]+=")
 _INDEX_LOGIN_VARIABLE = re.compile(r"UV_INDEX_\w+_(USERNAME|PASSWORD)")
 
 PylockSource = TypedDict(
@@ -56,6 +57,12 @@ class UvCall(NamedTuple):
 
 
 @cache
+def find_pypi(network: Network, users_default: str | None = None) -> str:
+    """Return the address of PyPI, or of the mirror or the index that takes its place."""
+    address = network.find_pypi_mirror() or users_default or find_default_index()
+    return _INDEX_NAME.sub("", address)
+
+
 def find_default_index() -> str:
     """Ask uv which index it uses when nothing names one. That takes no network."""
     options = ["--emit-index-url", "--no-header", "--no-config", "--no-cache", "--offline"]

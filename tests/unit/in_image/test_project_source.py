@@ -3,11 +3,14 @@
 import os
 import subprocess
 import sys
+import sysconfig
+from pathlib import Path
 
 import pytest
 
 from helpers import REPOSITORY
 from rocm_factory._in_image.project.copying import copy_source, may_lack_files
+from rocm_factory._in_image.project.handover import add_source_for_checks, locate_environment
 from rocm_factory._in_image.project.ignore_rules import IgnoreRules
 from rocm_factory._in_image.project.installing import link_built_files
 from rocm_factory._in_image.project.selection import Source
@@ -97,3 +100,24 @@ def test_the_source_of_a_compiled_project_gets_its_built_files(tmp_path):
     link_built_files(app, "my-ops", site)
     links = {str(file.relative_to(app)): file.readlink() for file in app.rglob("*") if file.is_symlink()}
     assert links == {name: site / name for name in ("ops/_C.so", "ops/made/version.py")}
+
+
+@pytest.mark.parametrize(
+    ("file", "entry_points", "is_seen"),
+    [
+        ("main.py", "", False),
+        ("main.py", "[console_scripts]\na = b:c\n[gui_scripts]\nd = b:c", False),
+        ("main.py", "[console_scripts]\na = b:c\n[torch.backends]\nd = b:c", True),
+        ("sitecustomize.py", "", True),
+        ("src/usercustomize/__init__.py", "", True),
+    ],
+)
+def test_the_final_check_gets_the_source_if_it_could_run_it(tmp_path, file, entry_points, is_seen):
+    project, handover = tmp_path / "app", tmp_path / "handover"
+    write(project, file)
+    info = Path(f"{locate_environment(handover)}{sysconfig.get_path('purelib')}", "mine-1.dist-info")
+    write(info, "METADATA")
+    (info / "entry_points.txt").write_text(entry_points)
+    add_source_for_checks(project, handover)
+    assert any((handover / "source").iterdir()) == is_seen
+    assert (handover / "source" / file).exists() == is_seen

@@ -118,7 +118,19 @@ def test_only_a_package_is_installed_and_never_with_another_torch(render, files,
 def test_a_project_that_is_an_extension_is_not_installed_again(render):
     stages = render(f"{BLOCK}  extensions: {{mine: {{path: .}}}}\n{APP}", {"setup.py": ""})
     assert "app-tools" not in stages
-    assert "RUN rocm-project install /app --extension mine" in stages["app"]
+    assert "RUN rocm-project install /app --handover /installed --extension mine" in stages["app-installed"]
+
+
+@pytest.mark.parametrize(
+    ("steps", "order"),
+    [
+        ("", ["rocm-project adopt", "rocm-verify", "--chown", '"check"']),
+        ("  steps: {after: {app: s}}\n", ["rocm-project adopt", "--chown", "RUN mine", "rocm-verify", '"check"']),
+    ],
+)
+def test_the_source_comes_after_the_final_check_unless_own_steps_need_it(render, steps, order):
+    stage = render(BLOCK + steps + APP, {"s": "RUN mine"})["app"]
+    assert [word for step in stage for word in order if word in step] == order
 
 
 def test_dependencies_that_no_block_installs_get_a_warning(matrix):

@@ -1,7 +1,7 @@
 """Takes the omitted packages out of the two places where pip learns what is required.
 
 pip has no setting for that, and these are its internals. If a new pip moves them, it installs the package again, and
-the build's last check says so.
+the build's final check says so.
 """
 
 from __future__ import annotations

@@ -9,6 +9,7 @@ from pathlib import Path
 from ..formats import read_installed_extensions
 from ..stack.folder import STACK
 from .copying import copy_source, may_lack_files
+from .handover import add_source_for_checks, adopt, locate_environment
 from .installing import add_to_import_path, install_package, link_built_files
 from .selection import Source
 from .starting import find_obstacle
@@ -38,7 +39,12 @@ def _parse_arguments() -> argparse.Namespace:
     install.add_argument("project", type=Path)
     install.add_argument("--tools", type=Path, help="install it as a package, with the build system in this folder")
     install.add_argument("--extension", help="the name of the installed extension that was built from it")
+    install.add_argument("--handover", type=Path, help="leave the result in this folder, for `adopt`")
     install.set_defaults(run=_install)
+
+    adoption = commands.add_parser("adopt", help="add what `install --handover` left in another stage")
+    adoption.add_argument("handover", type=Path)
+    adoption.set_defaults(run=_adopt)
 
     check = commands.add_parser("check", help="fail if a command cannot start")
     check.add_argument("command", nargs=argparse.REMAINDER)
@@ -55,7 +61,10 @@ def _copy(arguments: argparse.Namespace) -> str | None:
 
 
 def _install(arguments: argparse.Namespace) -> str | None:
-    if arguments.tools and not install_package(arguments.project, arguments.tools):
+    root = Path("/")
+    if arguments.handover:
+        root = locate_environment(arguments.handover)
+    if arguments.tools and not install_package(arguments.project, arguments.tools, root):
         return (
             "the project does not install; the lines above in the log say why. This step has no network, so list all "
             "that it needs under [build-system] in pyproject.toml, and check .dockerignore. "
@@ -63,8 +72,14 @@ def _install(arguments: argparse.Namespace) -> str | None:
         )
     if arguments.extension:
         link_built_files(arguments.project, read_installed_extensions()[arguments.extension], STACK)
-    add_to_import_path(arguments.project)
+    add_to_import_path(arguments.project, root)
+    if arguments.handover:
+        add_source_for_checks(arguments.project, arguments.handover)
     return None
+
+
+def _adopt(arguments: argparse.Namespace) -> None:
+    adopt(arguments.handover)
 
 
 def _check(arguments: argparse.Namespace) -> str | None:
