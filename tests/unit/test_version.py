@@ -23,3 +23,8 @@ def test_the_upgrading_page_starts_with_this_version():
 def test_a_page_that_is_out_of_step_is_noticed(page):
     with pytest.raises(AssertionError):
         check_headings(page, "0.3.0")
+
+
+def test_the_docs_examples_install_this_version():
+    pages = "".join(page.read_text() for page in (REPOSITORY / "docs").rglob("*.md"))
+    assert set(re.findall(r"rocm-factory@v(\S+)", pages)) == {__version__}

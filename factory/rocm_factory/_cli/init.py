@@ -117,7 +117,7 @@ def _print_chosen_row(catalog: Catalog, started: Started, choices: Choices) -> N
     for part in row.list_long_compiles([catalog.flavors.for_editors.name]):
         notes.append(f"Building {part.facts.name} takes long: {describe_cost(part)}.")
     if choices.hosts[0] == "no-gpu":
-        notes.append("This host has no /dev/kfd, so the default container gets no GPU. The @linux one does.")
+        notes.append("This host has no /dev/kfd, so the default devcontainer gets no GPU. The one named @linux does.")
     for note in notes:
         print_indented(note, "  - ")
 

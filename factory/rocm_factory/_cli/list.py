@@ -5,7 +5,7 @@ from pathlib import Path
 
 import click
 
-from rocm_factory._cli.options import globs_argument, json_option, load_project
+from rocm_factory._cli.options import globs_argument, json_option, load_project, note_built_in_matrix
 from rocm_factory._cli.output import print_indented, print_json, say
 from rocm_factory._plan.model import Row, Skipped, cell_to_json
 from rocm_factory._plan.rows import select
@@ -22,6 +22,8 @@ def main(file: Path | None, globs: tuple[str, ...], as_json: bool) -> None:
     that it matches.
     """
     project = load_project(file, must_match=False)
+    if not as_json:
+        note_built_in_matrix(project)
     if project.lock_problems:
         say(f"warning: {project.lock_problems[0]} Run `rocm-factory lock`.")
     plan = project.plan

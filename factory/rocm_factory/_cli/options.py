@@ -200,6 +200,11 @@ def parse_gpus(catalog: Catalog, names: Iterable[str]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(targets))
 
 
+def note_built_in_matrix(project: Project) -> None:
+    if not project.filename:
+        say("note: this folder has no matrix.yaml, so these are the built-in rows. `rocm-factory init` writes one.")
+
+
 def load_project(file: Path | None, image: str | None = None, must_match: bool = True) -> Project:
     """Open the project that -f and --image describe. With `must_match`, its lock has to match its matrix."""
     repository = None

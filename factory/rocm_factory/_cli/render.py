@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from rocm_factory._cli.left_out import warn_of_left_out
-from rocm_factory._cli.options import json_option, load_project
+from rocm_factory._cli.options import json_option, load_project, note_built_in_matrix
 from rocm_factory._cli.output import format_count, print_json
 from rocm_factory._plan.model import Plan
 from rocm_factory._project import render_project
@@ -24,6 +24,8 @@ def main(file: Path | None, check: bool, as_json: bool) -> None:
     replaced or removed. It needs neither Docker nor the network.
     """
     project = load_project(file)
+    if not as_json:
+        note_built_in_matrix(project)
     warn_of_left_out(project.plan.rows)
 
     changes = render_project(project, write=not check)

@@ -75,7 +75,8 @@ class _Reader:
 
     def read_top_level(self, root: Node) -> Matrix:
         walker = self.walker
-        top = walker.read_fields(root, "the file", keys.TOP, keys.USER_KEY_PREFIX)
+        misplaced = dict.fromkeys(self.block_keys, "Move it into a block under `matrix`, beside `rocm` and `torch`.")
+        top = walker.read_fields(root, "the file", keys.TOP, keys.USER_KEY_PREFIX, misplaced)
         _require_known_format(top)
         block_nodes = self._list_blocks(root, top)
         _limit_combinations(block_nodes)
@@ -111,7 +112,8 @@ class _Reader:
             self.walker.report(top.get("matrix") or root, "there is no block under `matrix`.", fix)
         blocks = []
         for node in nodes:
-            fields = self.walker.read_fields(node, "a matrix block", self.block_keys)
+            misplaced = dict.fromkeys(keys.TOP, "Move it to the top level of the file, with no indent.")
+            fields = self.walker.read_fields(node, "a matrix block", self.block_keys, misplaced=misplaced)
             blocks.append(_BlockNode(node, fields))
         return blocks
 

@@ -1,6 +1,6 @@
 """Reads the nodes of a YAML tree as mappings, lists and values, and collects every problem on the way."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass
 from typing import TypeVar
 
@@ -54,8 +54,18 @@ class Walker:
                 own[name] = pair
         return merged | own
 
-    def read_fields(self, node: Node | None, label: str, known: Collection[str], user_prefix: str = "") -> "Fields":
-        """Read a mapping with fixed keys. Keys that start with `user_prefix` are the user's own, and are left out."""
+    def read_fields(
+        self,
+        node: Node | None,
+        label: str,
+        known: Collection[str],
+        user_prefix: str = "",
+        misplaced: Mapping[str, str] | None = None,
+    ) -> "Fields":
+        """Read a mapping with fixed keys. Keys that start with `user_prefix` are the user's own, and are left out.
+
+        `misplaced` has the advice for each key that belongs at another level.
+        """
         nodes = {}
         for spelling, pair in self.read_pairs(node, label, str.lower).items():
             name = spelling.replace("-", "_")
@@ -66,7 +76,8 @@ class Walker:
                 nodes[name] = pair.value
             elif not is_users_own:
                 problem = f"unknown key {quote_value(spelling)} in {label}."
-                self.report(pair.key, problem, suggest_name(spelling, known))
+                advice = (misplaced or {}).get(name) or suggest_name(spelling, known)
+                self.report(pair.key, problem, advice)
         return Fields(self, nodes)
 
     def read_value(self, node: Node | None, label: str, parse: Callable[[str], T], strip: bool = True) -> T | None:

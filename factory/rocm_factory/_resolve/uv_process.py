@@ -56,13 +56,13 @@ class UvCall(NamedTuple):
     index_strategy: str = LIKE_PIP
 
 
-@cache
 def find_pypi(network: Network, users_default: str | None = None) -> str:
     """Return the address of PyPI, or of the mirror or the index that takes its place."""
     address = network.find_pypi_mirror() or users_default or find_default_index()
     return _INDEX_NAME.sub("", address)
 
 
+@cache
 def find_default_index() -> str:
     """Ask uv which index it uses when nothing names one. That takes no network."""
     options = ["--emit-index-url", "--no-header", "--no-config", "--no-cache", "--offline"]

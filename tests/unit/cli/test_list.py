@@ -64,6 +64,13 @@ def test_skipped_and_excluded_cells(listed):
     assert skipped["reason"].endswith("Nearest that works: ROCm 7.2.0 / Python 3.13 / torch 2.10.0.")
 
 
+@pytest.mark.parametrize("command", [["list"], ["render", "--check"]])
+def test_a_folder_with_no_matrix_is_pointed_to_init(matrix, command):
+    assert "`rocm-factory init` writes one" in invoke(*command).stderr
+    matrix("matrix: {rocm: 7.2, python: 3.12, torch: 2.9.1}")
+    assert "built-in" not in invoke(*command).stderr
+
+
 def test_the_built_in_matrix(matrix):
     answer = json.loads(invoke("list", "--json").stdout)
     default, *_ = rows = answer["rows"]

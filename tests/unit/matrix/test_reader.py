@@ -96,6 +96,8 @@ matrix:
         (BLOCK + "  - {rocm: 7.2.0, python: 3.12, torch: 2.9}\n", ":5: row id rocm7.2.0-py3.12-torch2.9.1 clashes"),
         (BLOCK + "    name: a.b\n  - {rocm: 7.2, python: 3.12, torch: 2.9, name: a_b}\n", "clashes"),
         (BLOCK + "exclude: [{python: 3.12}]\n", "`exclude` removes all"),
+        (BLOCK + "thin: true\n", "Move it into a block under `matrix`"),
+        (BLOCK + "    app: {command: serve}\n", "Move it to the top level"),
         (BLOCK + "exclude: [{}]\n", "would match every combination"),
         (BLOCK + "    extensions: [xformers: {repo: 'https://example.com/x'}]\n", "needs a `ref`"),
         (BLOCK + "    extensions: [composable_kernel: {operators: [gem]}]\n", "Did you mean 'gemm'?"),
