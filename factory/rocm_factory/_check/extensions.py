@@ -1,6 +1,7 @@
 """Adds to a request what the row's extensions need at run time, since pip installs all of that together."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from packaging.requirements import Requirement
@@ -21,9 +22,15 @@ class ExtensionAdder:
 
     def __init__(self, catalog: Catalog, resolver: Resolver, project_folder: Path) -> None:
         self._catalog = catalog
-        network = resolver.network
-        web = Web(resolver.folder, network.mirrors, network.secrets, network.proxies)
-        self._reader = DemandReader(web, catalog, project_folder, resolver.find_pypi())
+        self._resolver = resolver
+        self._project_folder = project_folder
+
+    @cached_property
+    def _reader(self) -> DemandReader:
+        """Most rows have no extension, and so need none."""
+        network = self._resolver.network
+        web = Web(self._resolver.folder, network.mirrors, network.secrets, network.proxies)
+        return DemandReader(web, self._catalog, self._project_folder, self._resolver.find_pypi())
 
     def add(self, request: Request, resolved: Resolved, locate: LocatePackage) -> Request:
         for extension in resolved.builds:

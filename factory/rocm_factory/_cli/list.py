@@ -22,8 +22,6 @@ def main(file: Path | None, globs: tuple[str, ...], as_json: bool) -> None:
     that it matches.
     """
     project = load_project(file, must_match=False)
-    if not as_json:
-        note_built_in_matrix(project)
     if project.lock_problems:
         say(f"warning: {project.lock_problems[0]} Run `rocm-factory lock`.")
     plan = project.plan
@@ -38,6 +36,7 @@ def main(file: Path | None, globs: tuple[str, ...], as_json: bool) -> None:
         _print_rows(plan.rows, default=project.plan.rows[0])
     if plan.skipped:
         _print_skipped(plan.skipped)
+    note_built_in_matrix(project)
 
 
 def _convert_to_json(skipped: Skipped) -> dict[str, object]:

@@ -64,6 +64,8 @@ class Engine:
     """Where the containerd store is, if that is outside `data_folder`."""
     insecure_registries: tuple[str, ...] = ()
     """The hosts, and the networks like 10.0.0.0/8, that the engine reaches without a trusted certificate."""
+    listed_buildx: str = ""
+    """The version of buildx, if `docker info` lists it. Asking buildx itself takes a quarter of a second."""
 
     @property
     def is_apptainer(self) -> bool:
@@ -107,7 +109,7 @@ class Engine:
         return ContainerInfo(description["Name"].lstrip("/"), description["State"]["Running"], _get_labels(description))
 
     def read_buildx_version(self) -> BuildxVersion | None:
-        match = re.search(r"(\d+)\.(\d+)\.\d+", self.ask("buildx", "version"))
+        match = re.search(r"(\d+)\.(\d+)\.\d+", self.listed_buildx or self.ask("buildx", "version"))
         if not match:
             return None
         return BuildxVersion(int(match[1]), int(match[2]))
@@ -207,7 +209,16 @@ def _describe_docker(program: str, address: str, info: dict[str, Any]) -> Engine
         address=address,
         containerd_folder=_find_containerd_folder(info),
         insecure_registries=_list_dockers_insecure_registries(info),
+        listed_buildx=_find_listed_buildx(info),
     )
+
+
+def _find_listed_buildx(info: dict[str, Any]) -> str:
+    client = info.get("ClientInfo") or {}
+    for plugin in client.get("Plugins") or []:
+        if plugin.get("Name") == "buildx":
+            return str(plugin.get("Version", ""))
+    return ""
 
 
 def _has_containerd_store(info: dict[str, Any]) -> bool:

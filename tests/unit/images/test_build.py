@@ -1,5 +1,7 @@
 """The parts of `build` and `test` that need no engine."""
 
+import json
+
 import pytest
 
 from helpers import Project
@@ -33,3 +35,22 @@ def test_an_sbom_that_is_too_large_does_not_cost_the_image(tmp_path):
     done = project.run("build", "--attest", env={"PATH": f"{tmp_path}/bin:/usr/bin:/bin"})
     assert "the SBOM is larger" in done.stderr
     assert done.stdout.endswith("1 row built, 0 failed.\n")
+
+
+@pytest.mark.parametrize(
+    ("plugin", "complaint"),
+    [
+        ({"Name": "buildx", "Version": "0.29.1+ds1"}, ""),
+        ({"Name": "buildx", "Version": "v0.16.2-desktop.1"}, "buildx 0.16 ignores"),
+        ({"Name": "buildx", "Err": "failed to fetch metadata: exit status 1"}, "no buildx plugin"),
+        ({"Name": "compose", "Version": "v2.40.0"}, "no buildx plugin"),
+    ],
+)
+def test_the_version_of_buildx_is_read_from_docker_info(tmp_path, plugin, complaint):
+    info = json.dumps({"ServerVersion": "28.5", "ClientInfo": {"Plugins": [plugin]}})
+    docker = f"#!/bin/sh\nif [ \"$1\" = info ]; then echo '{info}'; fi\n"
+    project = Project(tmp_path, ONE, files={"bin/docker": docker})
+    (tmp_path / "bin/docker").chmod(0o755)
+    env = {"PATH": f"{tmp_path}/bin:/usr/bin:/bin"}
+    done = project.run("build", "--network=host", env=env, expect=3 if complaint else 0)
+    assert complaint in done.stderr

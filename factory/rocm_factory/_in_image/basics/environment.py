@@ -51,9 +51,9 @@ def list_packages() -> dict[str, str]:
     """Returns the versions by name. If two packages have one name, the one that Python would find counts."""
     versions: dict[str, str] = {}
     for distribution in metadata.distributions():
-        name = _read_name(distribution)
-        if name:
-            versions.setdefault(name, distribution.version)
+        fields = distribution.metadata  # each use of this parses the file again
+        if fields["Name"]:
+            versions.setdefault(normalize_name(fields["Name"]), fields["Version"])
     return dict(sorted(versions.items()))
 
 

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..basics.environment import list_packages
 from ..basics.findings import Finding, has_errors
 from .kernels import check_kernel_files, check_kernels, check_package_kernels
 from .torch import ExpectedTorch, check_torch
@@ -17,7 +18,7 @@ from .torch import ExpectedTorch, check_torch
 def main() -> int:
     arguments = parse_arguments()
     if arguments.command == "torch":
-        findings = check_torch(_read_expected_torch(arguments)).findings
+        findings = check_torch(_read_expected_torch(arguments), list_packages()).findings
     else:
         findings = _check_kernels(arguments.name, arguments.pattern, arguments.gpus.split(","))
     return report(arguments.command, findings)

@@ -49,13 +49,13 @@ class CheckedTorch(NamedTuple):
     targets: list[str] | None = None
 
 
-def check_torch(expected: ExpectedTorch) -> CheckedTorch:
+def check_torch(expected: ExpectedTorch, installed: Mapping[str, str]) -> CheckedTorch:
+    """`installed` has the version of each package."""
     constants = environment.read_torch_constants()
     if constants is None:
         return CheckedTorch([error("torch is not installed.", "Remove the step that uninstalls it.")])
     build = TorchBuild(version=constants.get("__version__"), hip=constants.get("hip"), cuda=constants.get("cuda"))
 
-    installed = environment.list_packages()
     findings = judge_build(build, installed.get("torch"), expected.wheels["torch"], expected.hip)
     findings += judge_companions(expected.wheels, installed, environment.list_owners("triton"))
     if findings:

@@ -47,11 +47,11 @@ def check_image(plan: ImagePlan, flavor: str) -> CheckedImage:
     listed_gpus: Sequence[str] = []
     if plan["gpus_listed"]:
         listed_gpus = plan["gpus"]
+    packages = environment.list_packages()
     # torch is imported by another process, and meanwhile this one reads the files.
     with ThreadPoolExecutor() as pool:
-        checking_torch = pool.submit(check_torch, expected_torch)
+        checking_torch = pool.submit(check_torch, expected_torch, packages)
         pruning_findings = check_pruned(listed_gpus)
-        packages = environment.list_packages()
         contents = inventory.read_with_stack(environment.find_site_packages(), with_targets=False)
     checked_torch = checking_torch.result()
     manifest: Manifest = {
