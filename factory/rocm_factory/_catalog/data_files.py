@@ -83,6 +83,8 @@ class DataFolder:
 
     def _convert(self, value: Any, shape: Any, key: Key) -> Any:
         shape = _choose_shape(value, shape, key)
+        if shape in (str, bool, int):
+            return value
         origin = get_origin(shape)
         arguments = get_args(shape)
         if origin is Annotated:
