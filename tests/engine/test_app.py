@@ -5,8 +5,10 @@ import re
 
 import pytest
 
+from rig.engine import private_engine
 from rig.registry import Registry
 from rig.session import IMAGE
+from rig.upstream import IMAGES, ROCM_IMAGE, copy_images
 from rig.wheels import STANDINS
 from rocm_factory._in_image.project.selection import Context
 
@@ -69,10 +71,8 @@ def service(project, engine):
     made.app = made.tag(ROW, "app")
     made.build(APP)
     made.first_id = read_id(engine, made.app)
-    made.first_layers = read_layers(engine, made.app)
     (made.folder / "src/service/__init__.py").write_text(SERVICE.replace("ready 1", "ready 2"))
     made.build(APP)
-    made.second_log = (made.folder / f".rocm-factory/logs/{ROW}.log").read_text()
     return made
 
 
@@ -100,14 +100,29 @@ def test_only_the_source_is_in_the_image(service, engine):
     engine.shell(service.app, script, "--user=4321", "--read-only")
 
 
-def test_an_edit_rebuilds_only_the_last_layers_and_downloads_nothing(service, engine):
-    layers = read_layers(engine, service.app)
-    assert layers != service.first_layers
-    assert layers[:-2] == service.first_layers[:-2]
-    # The log of a step that another test's build still holds is shown again, as if it had run. No other build has the
-    # step that downloads this project's build system, and it would run again if any step before it did.
-    (download,) = set(re.findall(r"(?m)^(#\d+) \[app-tools .*\] RUN .* online ", service.second_log))
-    assert f"\n{download} CACHED\n" in service.second_log
+@pytest.mark.slow
+def test_an_edit_rebuilds_only_the_last_layers_and_downloads_nothing(project, engine):
+    """On an engine of its own: while builds run side by side, BuildKit may run a cached step again."""
+    with private_engine() as alone:
+        copy_images(engine, ["docker"], alone.env, [ROCM_IMAGE, *IMAGES["micromamba"], *IMAGES["ubuntu"]])
+        files = {"pyproject.toml": HATCH, "src/service/__init__.py": SERVICE}
+        made = project(BLOCK + "app: {command: serve}", files, engine=alone)
+        log = made.folder / f".rocm-factory/logs/{ROW}.log"
+        made.build(APP)
+        first_layers = read_layers(alone, made.tag(ROW, "app"))
+        assert "Downloading hatchling" in log.read_text()
+        assert "rocm-verify image: passed" in log.read_text()
+
+        (made.folder / "src/service/__init__.py").write_text(SERVICE.replace("ready 1", "ready 2"))
+        made.build(APP)
+        layers = read_layers(alone, made.tag(ROW, "app"))
+    assert layers != first_layers
+    assert layers[:-2] == first_layers[:-2]
+    assert "Downloading" not in log.read_text()
+    assert "rocm-verify image: passed" not in log.read_text()
+
+
+def test_only_the_check_of_the_command_comes_after_the_source(service, engine):
     newest_first = engine.docker("history", "--no-trunc", "--format={{.CreatedBy}}", service.app)
     after_the_source, _ = re.split(r"(?m)^COPY .*/app /app\b", newest_first)
     assert "rocm-project check" in after_the_source
@@ -230,9 +245,10 @@ def test_a_setup_script_is_installed_and_its_tag_follows_the_source(project, eng
 @pytest.mark.slow
 def test_the_project_replaces_a_release_of_itself_that_the_row_installs(project, engine):
     setup = "from setuptools import setup; setup(name='six', version='99', py_modules=['six'])"
-    matrix = BLOCK.replace("}", ", packages: [six==1.17.0]}") + "app: {command: python -V}"
-    made = project(matrix, {"setup.py": setup, "six.py": ""}, image=f"{IMAGE}-twin")
+    matrix = BLOCK.replace("}", ", packages: [six==1.17.0], steps: {after: {app: s}}}") + "app: {command: python -V}"
+    made = project(matrix, {"setup.py": setup, "six.py": "", "s": "RUN pip show six"}, image=f"{IMAGE}-twin")
     made.build(APP)
+    assert made.tag(ROW, "app") in [item["name"] for item in made.json("clean", "--dry-run")["items"]]
     script = "cd /; python -c 'import six; print(six.__file__)'; pip list --format=freeze | grep ^six"
     assert engine.shell(made.tag(ROW, "app"), script).split() == ["/app/six.py", "six==99"]
 

@@ -14,12 +14,14 @@ from rocm_factory._clean.containers import Container, find_image_holder
 from rocm_factory._clean.model import Kind, Leftover
 from rocm_factory._engine.engine import Engine
 from rocm_factory._errors import MachineError
-from rocm_factory._matrix.model import APP_UID, DEFAULT_IMAGE
+from rocm_factory._matrix.model import APP_FOLDER, APP_UID, DEFAULT_IMAGE
 from rocm_factory._plan.artifacts import list_artifacts
 from rocm_factory._project import Project
 from rocm_factory._render.inputs import INPUTS_LABEL, make_artifact_tag
 
 _FINAL_CHECK = re.compile(r"/rocm-verify\W+image\W+\w+\W+--write-manifest")
+_APPS_COMMAND_CHECK = re.compile(r"\brocm-project\W+check\b")
+_APPS_SOURCE = re.compile(rf"\bCOPY .* {APP_FOLDER}\b")
 _USER_STEP = re.compile(r"(/bin/sh -c #\(nop\) +)?USER (?P<user>\S+)")
 _PODMANS_LABEL_STEP = re.compile(rf'/bin/sh -c #\(nop\) +LABEL "?{INPUTS_LABEL}"?=\S+')
 _ARTIFACT_TAG = re.compile(r"[a-z0-9_.-]+-[0-9a-f]{16}(-[0-9a-f]{8,16})*")
@@ -83,6 +85,10 @@ def _is_row_image(image: _Image) -> bool:
         steps.pop(0)
     if steps and _is_our_user_step(image, steps[0]):
         steps.pop(0)
+    if steps and _APPS_COMMAND_CHECK.search(steps[0]):
+        steps.pop(0)
+        if steps and _APPS_SOURCE.search(steps[0]):
+            steps.pop(0)
     if len(steps) < 2:
         return False
     last_step, step_before = steps[:2]

@@ -110,6 +110,7 @@ def test_the_command_stays_text(render, written, words):
 def test_only_a_package_is_installed_and_never_with_another_torch(render, files, setting, tools):
     stages = render(f"{BLOCK}app: {{command: a, {setting}}}", files)
     if tools:
+        assert not [step for step in stages["app-tools"] if "COPY" in step or "type=bind" in step]
         assert stages["app-tools"][-1].endswith(f"--target /app-tools {tools}")
     else:
         assert "app-tools" not in stages
