@@ -10,6 +10,8 @@ from pathlib import Path
 
 from helpers import REPOSITORY, SCRIPTS
 
+from .memory import measure_usage
+
 RECIPE = "Stage0 += baseimage(image='ubuntu:24.04')\nStage0 += apt_get(ospackages=['git'])\nStage0 += pip(packages=['numpy'])\n"
 BLOCK = "  - {name: n%d, rocm: 7.2.4, python: [3.10, 3.11, 3.12, 3.13], torch: [2.7.1, 2.8, 2.9.1, 2.10], gpus: %s}\n"
 ROUNDS = 15
@@ -17,13 +19,10 @@ ROUNDS = 15
 ENV = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
 
 
-def run(command, folder):
-    """Milliseconds, and megabytes at the peak."""
+def count_milliseconds(command, folder):
     start = time.perf_counter()
-    process = subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=ENV)
-    _, process.returncode, usage = os.wait4(process.pid, 0)
-    assert process.returncode == 0, command
-    return (time.perf_counter() - start) * 1000, usage.ru_maxrss / 1024
+    subprocess.run(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, env=ENV, check=True)
+    return (time.perf_counter() - start) * 1000
 
 
 def rows(count):
@@ -51,17 +50,13 @@ def measure():
                 (folder := Path(scratch, "project")).mkdir()  # new each time, so that `render` writes every file
                 (folder / "matrix.yaml").write_text(matrix)
                 (folder / "recipe.py").write_text(RECIPE)
-                samples[name].append(run(command, folder))
+                samples[name].append(count_milliseconds(command, folder))
                 shutil.rmtree(folder)
-    took = {name: statistics.median(each[0] for each in runs[1:]) for name, runs in samples.items()}
+        Path(scratch, "matrix.yaml").write_text(rows(1000))
+        usage = measure_usage([tool, "render"], scratch)
+    took = {name: statistics.median(runs[1:]) for name, runs in samples.items()}
     for name, target in zip(list(cases)[1:], (3, 3, 3, 4, None, 25), strict=True):
         if target:
             yield name, took[name], took["hpccm"], "ms", target
     yield "`render`, 1,000 rows against 100", took["`render`, 1,000 rows"], took["100"], "ms", 12
-    yield (
-        "`render`, 1,000 rows: memory against the limit",
-        max(each[1] for each in samples["`render`, 1,000 rows"]),
-        200,
-        "MB",
-        1,
-    )
+    yield "`render`, 1,000 rows: memory against the limit", usage.megabytes, 200, "MB", 1

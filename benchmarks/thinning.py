@@ -2,18 +2,17 @@
 
 import json
 import os
-import re
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 import zlib
-from contextlib import suppress
 from pathlib import Path
 
 from helpers import REPOSITORY
 from rig.downloads import CACHE, real_rocm_libraries
+
+from .memory import measure_usage
 
 GPU = "gfx1100"
 CORES = 2
@@ -43,29 +42,11 @@ def estimate_gzipped_megabytes(folder):
     return count_megabytes(folder) * packed / sampled
 
 
-def note_peaks(peaks):
-    """Updates the kibibytes at the peak of each of these processes, and adds their children."""
-    for path in Path("/proc").glob("[0-9]*/status"):
-        with suppress(OSError):
-            numbers = {name: int(number) for name, number in re.findall(r"(\w+):\s+(\d+)", path.read_text())}
-            if "VmHWM" in numbers and (numbers["Pid"] in peaks or numbers["PPid"] in peaks):
-                peaks[numbers["Pid"]] = numbers["VmHWM"]
-
-
 def run_program(name, *arguments):
-    """Returns the sum of its processes' peaks of memory, in megabytes, and their processor time."""
     cores = ",".join(map(str, sorted(os.sched_getaffinity(0))[:CORES]))
     start = f"import sys; from in_image.{name}.command import main; sys.exit(main())"
     command = ["taskset", "--cpu-list", cores, sys.executable, "-B", "-c", start, *arguments]
-    process = subprocess.Popen(command, cwd=REPOSITORY / "images/_factory")
-    peaks = {process.pid: 0}
-    while True:
-        ended, process.returncode, usage = os.wait4(process.pid, os.WNOHANG)
-        if ended:
-            assert process.returncode == 0, command
-            return max(sum(peaks.values()), usage.ru_maxrss) * 1024 / 1e6, usage.ru_utime + usage.ru_stime
-        note_peaks(peaks)
-        time.sleep(0.2)
+    return measure_usage(command, REPOSITORY / "images/_factory")
 
 
 def measure():
@@ -85,10 +66,10 @@ def measure():
         sizes = count_megabytes(folder), count_megabytes(whole)
         gzipped = estimate_gzipped_megabytes(folder), estimate_gzipped_megabytes(whole)
 
-    cpu_seconds = pruning[1] + thinning[1]
+    cpu_seconds = pruning.cpu_seconds + thinning.cpu_seconds
     notes = f"{pruned:,.0f} MB after pruning; {cpu_seconds:.0f} CPU-seconds; load average {os.getloadavg()[0]:.1f}"
     print(notes, file=sys.stderr)
     yield f"ROCm's libraries for {GPU}, against all of them", *sizes, "MB", 0.16
     yield "The same, compressed as in a registry", *gzipped, "MB", 1
-    yield "Memory, against the limit", max(pruning[0], thinning[0]), 1000, "MB", 1
+    yield "Memory, against the limit", max(pruning.megabytes, thinning.megabytes), 1000, "MB", 1
     yield "Time on two cores, against the limit", seconds, 120, "s", 1
