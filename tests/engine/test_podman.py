@@ -1,4 +1,4 @@
-"""One row built and run by real Podman, as root."""
+"""A row and an app, built and run by real Podman, as root."""
 
 import os
 import shutil
@@ -11,6 +11,7 @@ from rig.hosts import sysroot
 from rig.upstream import IMAGES, ROCM_IMAGE, copy_images
 
 pytestmark = [pytest.mark.engine, pytest.mark.slow]
+MATRIX = f"matrix: {{rocm: 7.2, python: 3.12, torch: 2.9.1, base: '{ROCM_IMAGE}'}}"
 
 
 @pytest.fixture
@@ -44,9 +45,7 @@ def podman(engine, tmp_path):
 
 def test_run_builds_the_row_and_passes_the_gpu(project, podman, tmp_path):
     engine, isolated = podman
-    made = project(
-        f"matrix: {{rocm: 7.2, python: 3.12, torch: 2.9.1, base: '{ROCM_IMAGE}'}}", image="own", engine=engine
-    )
+    made = project(MATRIX, image="own", engine=engine)
     script = (
         "import glob, torch; print(torch.version.hip, glob.glob('/dev/dri/*')); open('/dev/kfd', 'r+b', 0); exit(7)"
     )
@@ -56,3 +55,15 @@ def test_run_builds_the_row_and_passes_the_gpu(project, podman, tmp_path):
     )
     assert done.stdout == "7.2.26015-fc0010cf6a ['/dev/dri/renderD128']\n"
     assert "RUN rocm-verify torch" in done.stderr
+
+
+def test_an_app_is_installed_and_runs_its_command(project, podman, tmp_path):
+    engine, isolated = podman
+    files = {
+        "pyproject.toml": '[project]\nname = "service"\nversion = "1"\nscripts = {serve = "service:main"}\n',
+        "src/service/__init__.py": "import torch\ndef main():\n    print(__file__, torch.version.hip)\n",
+    }
+    made = project(f"{MATRIX}\napp: {{command: serve}}", files, image="own", engine=engine)
+    host = sysroot(tmp_path / "host", "gfx1100")
+    done = made.run("run", "--flavor=app", "--sysroot", host, prefix=isolated)
+    assert done.stdout == "/app/src/service/__init__.py 7.2.26015-fc0010cf6a\n"
