@@ -38,7 +38,7 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports --no-cache --no-logo
 	$(BIN)/rocm-factory render --check
 
-# Needs root, and about three hours. BENCH=speed takes a part.
+# Needs root, and about two hours. BENCH=speed takes a part.
 bench: $(VENV)/.dev
 	PYTHONPATH=tests $(BIN)/python -m benchmarks $(BENCH)
 
