@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 
+from rig.session import IMAGE
 from rig.wheels import write_wheel
 
 pytestmark = pytest.mark.engine
@@ -84,7 +85,8 @@ def test_pypis_real_torch_fails_the_final_check(project):
 @pytest.mark.slow
 def test_an_operator_with_no_kernels_fails_before_it_compiles(project, engine):
     asked = "composable_kernel: {operators: [softmax], dtypes: [int8]}"
-    made = project(f"matrix: {{rocm: 7.2, python: 3.12, torch: 2.9.1, extensions: [{asked}]}}")
+    matrix = f"matrix: {{rocm: 7.2, python: 3.12, torch: 2.9.1, extensions: [{asked}]}}"
+    made = project(matrix, image=f"{IMAGE}-no-kernels")  # other tests build this row under the usual name
     (row,) = made.json("build", "--flavor=ci", expect=1)["rows"]
     assert not row["ok"]
     assert not engine.has_image(made.tag(row["id"], "ci"))
