@@ -18,9 +18,13 @@ from .versions import VERSION_VARIABLES
 _UNKNOWN_VERSION = "0.0.0"
 
 
+def locate_site_packages(root: Path) -> Path:
+    return root / Path(sysconfig.get_path("purelib")).relative_to("/")
+
+
 def add_to_import_path(project: Path, root: Path) -> None:
     """Unlike PYTHONPATH, a .pth file still counts when the user sets that variable, and hides no installed package."""
-    site = root / Path(sysconfig.get_path("purelib")).relative_to("/")
+    site = locate_site_packages(root)
     site.mkdir(parents=True, exist_ok=True)
     (site / "rocm_factory_app.pth").write_text("".join(f"{folder}\n" for folder in list_import_folders(project)))
 

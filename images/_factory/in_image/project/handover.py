@@ -12,13 +12,12 @@ from __future__ import annotations
 import shutil
 import subprocess
 import sys
-import sysconfig
 from importlib import metadata
 from pathlib import Path
 
 from ..basics.environment import list_packages
 from ..stack.folder import list_distributions
-from .installing import list_import_folders
+from .installing import list_import_folders, locate_site_packages
 
 _COMMAND_GROUPS = {"console_scripts", "gui_scripts"}
 _RUN_AT_START = ("sitecustomize", "usercustomize")
@@ -63,5 +62,4 @@ def _may_run_unasked(project: Path, handover: Path) -> bool:
 
 
 def _list_installed(handover: Path) -> dict[str, Path]:
-    site = Path(sysconfig.get_path("purelib"))
-    return list_distributions(locate_environment(handover) / site.relative_to("/"))
+    return list_distributions(locate_site_packages(locate_environment(handover)))
